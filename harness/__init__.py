@@ -1,0 +1,7 @@
+"""How fast this GPU and software stack train a CNN, and if they do not, what breaks.
+
+The worker imports this file on Python 3.8 with none of our dependencies, so it imports nothing.
+The Python API is `harness.api`.
+"""
+
+__version__ = "0.1.0"

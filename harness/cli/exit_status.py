@@ -1,0 +1,10 @@
+"""What the process exits with."""
+
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    FAILED = 1
+    WRONG_CALL = 2
+    INTERRUPTED = 130

@@ -1,0 +1,1 @@
+"""Evidence in, verdict out. Nothing here does I/O."""

@@ -1,0 +1,50 @@
+"""What goes into a diagnosis, and what comes out."""
+
+from dataclasses import dataclass
+
+from harness.protocol import Phase, Status
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of the run, so that a remedy fits the card and the stack."""
+
+    vendor: str | None = None  # "nvidia" or "amd"
+    arch: str | None = None  # "gfx803", "sm_70"
+    device_kind: str | None = None  # "cpu" or "gpu"
+    build: str | None = None  # TensorFlow's: "cuda", "rocm" or "cpu"
+    tensorflow: str | None = None
+    model: str | None = None
+    precision: str | None = None
+    data_format: str | None = None
+    batch_size: int | None = None
+    xla: bool | None = None
+    workers: int | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """How a live run failed. These say that it failed; its log only says why."""
+
+    phase: Phase
+    # What the worker or the supervisor established itself. It stands, except that a `hang` or a
+    # `no_device` gives way to a more exact cause in the log.
+    status: Status | None = None
+    summary: str | None = None  # goes with `status`; without one, the exception's first line
+    evidence: tuple[str, ...] = ()  # the exception's own lines, or the Python stacks of a hang
+    remedy: str | None = None  # in place of the status's usual one
+    signal: str | None = None  # "SIGSEGV", if a signal that we did not send ended the worker
+    exit_code: int | None = None
+    oom_killed: bool | None = None  # with SIGKILL; None where the system does not tell
+    unused_gpus: tuple[str, ...] = ()  # discrete cards that TensorFlow does not list, by name
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    summary: str  # one line
+    evidence: tuple[str, ...]  # original lines
+    remedy: str
+    phase: Phase | None = None
+    signal: str | None = None
+    kernel: str | None = None  # where the log itself names the operation

@@ -1,0 +1,250 @@
+"""The job and the events that cross the process boundary, as JSON lines.
+
+The worker speaks first: `Interpreter`, then `Framework`. The supervisor then knows which devices
+TensorFlow has, settles the defaults and writes one `Job` to the worker's standard input, or closes
+it to end a probe. This file runs on Python 3.8.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+
+class _Word(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Status(_Word):
+    """How a run ended. docs/failures.md explains each."""
+
+    OK = "ok"
+    NON_FINITE = "non_finite"
+    WRONG_RESULT = "wrong_result"
+    OUT_OF_MEMORY = "out_of_memory"
+    KERNEL_FAILURE = "kernel_failure"
+    UNSUPPORTED_ARCH = "unsupported_arch"
+    UNSUPPORTED_OP = "unsupported_op"
+    BROKEN_STACK = "broken_stack"
+    NO_DEVICE = "no_device"
+    DEVICE_LOST = "device_lost"
+    COLLECTIVE_FAILURE = "collective_failure"
+    CRASH = "crash"
+    HANG = "hang"
+    ERROR = "error"
+    INTERRUPTED = "interrupted"
+
+
+class Phase(_Word):
+    """What a worker is doing."""
+
+    STARTUP = "startup"  # importing TensorFlow and opening the devices
+    RENDEZVOUS = "rendezvous"  # waiting for the other machines
+    COMPILE = "compile"  # building the graph, and the first step
+    WARMUP = "warmup"
+    STEPS = "steps"  # the timed steps, and nothing else
+    VALIDATION = "validation"
+    FINISH = "finish"  # checking the weights, tracing, timing the input alone
+    CHECK = "check"  # kernels, one at a time
+    TEARDOWN = "teardown"
+
+
+# The job.
+
+
+@dataclass(frozen=True)
+class Split:
+    """Training or validation examples that the supervisor has found and checked."""
+
+    files: list[str]
+    examples: int
+
+
+@dataclass(frozen=True)
+class Data:
+    """Real input. What `Split.files` holds depends on `kind`."""
+
+    kind: str  # "images", "tfrecords", "idx" or "text"
+    name: str  # what the user pointed at, for the header and the record
+    train: Split
+    validation: Split | None = None
+    distortions: bool = False
+
+
+@dataclass(frozen=True)
+class Update:
+    """The optimizer, with tf_cnn_benchmarks' defaults."""
+
+    optimizer: str = "sgd"
+    learning_rate: float = 0.005
+    weight_decay: float = 4e-5
+    momentum: float = 0.9
+    rmsprop_decay: float = 0.9
+    rmsprop_momentum: float = 0.9
+    rmsprop_epsilon: float = 1.0
+    adam_beta1: float = 0.9
+    adam_beta2: float = 0.999
+    adam_epsilon: float = 1e-8
+    gradient_clip: float | None = None
+    loss_scale: float = 1.0
+    dynamic_loss_scale: bool = False
+    double_loss_scale_every: int = 1000
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that the worker does, with every default settled."""
+
+    model: str
+    device: str  # "cpu" or "gpu"
+    precision: str
+    data_format: str
+    batch_size: int  # per replica
+    seed: int = 1234
+    local_replicas: int = 1
+    worker_hosts: list[str] = field(default_factory=list)
+    task_index: int = 0
+    xla: bool = False
+    xla_compile: bool = False
+    forward_only: bool = False
+    update: Update = field(default_factory=Update)
+    data: Data | None = None
+    num_warmup_batches: int = 0
+    num_batches: int | None = None  # None: until `duration_seconds` have passed
+    duration_seconds: float | None = None
+    steps_per_epoch: int | None = None  # None: no epoch rows and no validation
+    report_total_loss: bool = True
+    report_accuracy: bool = False
+    intra_op_threads: int = 0  # 0: TensorFlow's choice
+    inter_op_threads: int = 0
+    trace_file: str | None = None
+    check_kernels: list[int] | None = None  # check these kernels of the network; do not train
+
+
+def encode_job(job: Job) -> bytes:
+    return json.dumps(job, default=vars).encode() + b"\n"
+
+
+def decode_job(line: bytes) -> Job:
+    fields = json.loads(line)
+    data = fields["data"]
+    if data is not None:
+        splits = {name: data[name] and Split(**data[name]) for name in ("train", "validation")}
+        data = Data(**{**data, **splits})
+    return Job(**{**fields, "update": Update(**fields["update"]), "data": data})
+
+
+# The events.
+
+
+class Event:
+    """Something that the worker tells the supervisor."""
+
+
+@dataclass(frozen=True)
+class Interpreter(Event):
+    """Sent before TensorFlow is imported, which may abort."""
+
+    python: str
+    packages: dict[str, str]  # tensorflow*, keras, numpy, nvidia-*, rocm*; lower case, with dashes
+
+
+@dataclass(frozen=True)
+class Framework(Event):
+    tensorflow: str
+    build: str  # "cuda", "rocm" or "cpu"
+    cuda: str | None  # as built against, where the wheel says
+    cudnn: str | None
+    gpu_names: list[str]  # one for each GPU that TensorFlow lists; a name can be empty
+    gpu_archs: list[str | None]  # "sm_70"; ROCm builds do not say
+
+
+@dataclass(frozen=True)
+class Entered(Event):
+    phase: str
+
+
+@dataclass(frozen=True)
+class Placed(Event):
+    """Where the work really is, read back from its tensors."""
+
+    kind: str  # "cpu" or "gpu"
+    pci_addresses: list[str]  # "0000:02:00.0", one for each local GPU replica
+    tuning: dict[str, str]
+    job_id: str | None = None  # the same on every machine of one job
+
+
+@dataclass(frozen=True)
+class Stepped(Event):
+    """One step, warm-up or timed according to the phase."""
+
+    seconds: float
+    loss: float
+    top_1: float = 0.0
+    top_5: float = 0.0
+
+
+@dataclass(frozen=True)
+class Progressed(Event):
+    """A sign of life from work that is not a training step."""
+
+
+@dataclass(frozen=True)
+class EpochEnded(Event):
+    loss: float
+    accuracy: float
+    validation_loss: float | None
+    validation_accuracy: float | None
+    seconds: float  # training alone
+    elapsed_seconds: float  # since the first timed step, with validation
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    """Every step is done, the weights are finite and the replicas agree."""
+
+    timed_seconds: float
+    peak_host_memory_bytes: int
+    peak_device_memory_bytes: int | None = None
+    forward_macs_per_image: int | None = None
+    input_wait_seconds: float | None = None
+    input_images_per_sec: float | None = None  # these two only when the input held the steps up
+    synthetic_images_per_sec: float | None = None
+    skipped_updates: int = 0  # by dynamic loss scaling
+
+
+@dataclass(frozen=True)
+class KernelStarted(Event):
+    index: int
+
+
+@dataclass(frozen=True)
+class KernelChecked(Event):
+    index: int
+    relative_error: float  # L2 norm of the difference over the reference's
+    largest_error: float  # largest difference over the reference's RMS
+
+
+@dataclass(frozen=True)
+class Failed(Event):
+    """An exception, or a fault that the worker found itself (then `status` is set)."""
+
+    summary: str
+    status: str | None = None
+    evidence: list[str] = field(default_factory=list)
+
+
+_EVENTS: dict[str, Any] = {kind.__name__: kind for kind in Event.__subclasses__()}
+
+
+def encode_event(event: Event) -> bytes:
+    return json.dumps([type(event).__name__, vars(event)]).encode() + b"\n"
+
+
+def decode_event(line: bytes) -> Event:
+    kind, fields = json.loads(line)
+    event: Event = _EVENTS[kind](**fields)
+    return event

@@ -1,0 +1,24 @@
+"""Other people's text, made safe to show."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that could move a terminal's cursor or would not encode."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """`printable`, and unable to pass for a further line of our output."""
+    return printable(text).replace("\n", "\\n")
+
+
+def suggestion(word: str, choices: Iterable[str], *, prefix: str = "") -> str:
+    """A sentence, with a leading space, that names the nearest choice; empty if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.5)
+    return f" Did you mean {prefix}{by_lower_case[nearest[0]]}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Runs on the vendor's interpreter: Python 3.8 or later, TensorFlow and NumPy, nothing else."""
