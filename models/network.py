@@ -1,0 +1,120 @@
+"""A network: a nested description, and the flat list of nodes that it stands for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Sequence, Union
+
+from .layers import Layer, Shape, Weight
+
+IMAGENET_CLASSES = 1001  # tf_cnn_benchmarks keeps class 0 for "background"
+IMAGENET_EXAMPLES = 1_281_167
+INPUT = -1  # in `Node.sources`: the network's input
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Branches that all read the same input. The next layer joins their outputs."""
+
+    branches: Sequence[Block]
+
+
+Block = Union[Layer, Fork, Sequence["Block"]]
+
+
+def fork(*branches: Block) -> Fork:
+    return Fork(branches)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A layer in its place."""
+
+    name: str
+    layer: Layer
+    sources: tuple[int, ...]  # the nodes that feed it, by position
+    inputs: tuple[Shape, ...]
+
+    @property
+    def output(self) -> Shape:
+        return self.layer.output(self.inputs)
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        return self.layer.weights(self.inputs)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a network is trained when no flag says otherwise."""
+
+    batch_size: int
+    cpu_batch_size: int = 4
+    optimizer: str = "sgd"
+    learning_rate: float | None = None  # None: the optimizer's usual one
+    weight_decay: float = 4e-5
+    rmsprop_momentum: float = 0.9
+    rmsprop_epsilon: float = 1.0
+    examples_per_epoch: int = IMAGENET_EXAMPLES  # of synthetic data
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    input_shape: Shape
+    body: Block  # ends in the logits
+    recipe: Recipe
+    vocabularies: tuple[int, int] | None = None  # source and target, if the input is tokens
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every layer, each after those that feed it."""
+        nodes: list[Node] = []
+
+        def place(block: Block, sources: tuple[int, ...]) -> tuple[int, ...]:
+            if isinstance(block, Layer):
+                inputs = tuple(self.input_shape if i == INPUT else nodes[i].output for i in sources)
+                name = f"{type(block).__name__.lower()}{len(nodes)}"
+                nodes.append(Node(name, block, sources, inputs))
+                return (len(nodes) - 1,)
+            if isinstance(block, Fork):
+                return tuple(end for branch in block.branches for end in place(branch, sources))
+            for part in block:
+                sources = place(part, sources)
+            return sources
+
+        place(self.body, (INPUT,))
+        return tuple(nodes)
+
+    @property
+    def classes(self) -> int:
+        return self.nodes[-1].output[-1]
+
+    @property
+    def image_size(self) -> int | None:
+        return None if self.vocabularies else self.input_shape[0]
+
+    @property
+    def unit(self) -> str:
+        return "sequences" if self.vocabularies else "images"
+
+    @property
+    def trainable_parameters(self) -> int:
+        return sum(math.prod(weight.shape) for node in self.nodes for weight in node.weights)
+
+    @property
+    def forward_macs_per_image(self) -> int:
+        return sum(node.layer.macs(node.inputs) for node in self.nodes)
+
+    def flops_per_image(self, *, training: bool) -> int:
+        """Two for each MAC. Training adds both gradients, but the input itself needs none."""
+        total = 0
+        is_learnt: dict[int, bool] = {INPUT: False}
+        for index, node in enumerate(self.nodes):
+            has_input_gradient = any(is_learnt[source] for source in node.sources)
+            is_learnt[index] = has_input_gradient or bool(node.weights)
+            passes = 2 + has_input_gradient if training else 1
+            total += 2 * passes * node.layer.macs(node.inputs)
+        return total
