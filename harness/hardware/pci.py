@@ -1,0 +1,90 @@
+"""AMD's and NVIDIA's cards on the PCI bus, which lists them with or without a driver."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.hardware import sysfs, tables
+
+_VENDORS = {0x1002: "amd", 0x10DE: "nvidia"}
+_CLASSES = (0x03, 0x12)  # display controllers, and processing accelerators such as the MI300
+_ADDRESS = re.compile(r"\b([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])\b")
+
+
+@dataclass(frozen=True)
+class Function:
+    """One PCI function."""
+
+    folder: Path
+    address: str | None
+    vendor: str
+    device_id: int | None
+    revision: int | None
+    module: str | None
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What a PCI ID tells."""
+
+    name: str
+    arch: str | None
+    discrete: bool
+
+
+def functions(sysfs_root: Path, vendor: str) -> list[Function]:
+    """A vendor's cards, in bus order. DRM's list serves where the bus itself is not shown."""
+    folders = sysfs.entries(sysfs_root / "bus/pci/devices") or drm_folders(sysfs_root)
+    return [
+        Function(
+            folder=folder,
+            address=address_of(folder),
+            vendor=vendor,
+            device_id=sysfs.number(folder / "device", 16),
+            revision=sysfs.number(folder / "revision", 16),
+            module=_module(folder),
+        )
+        for folder in folders
+        if _VENDORS.get(sysfs.number(folder / "vendor", 16) or 0) == vendor
+        and (sysfs.number(folder / "class", 16) or 0x030000) >> 16 in _CLASSES
+    ]
+
+
+def drm_folders(sysfs_root: Path) -> list[Path]:
+    cards = sysfs.entries(sysfs_root / "class/drm")
+    return [card / "device" for card in cards if re.fullmatch(r"card\d+", card.name)]
+
+
+def address(text: str) -> str | None:
+    """The address in `text` as sysfs spells it. NVML has capitals and a domain of eight digits."""
+    match = _ADDRESS.search(text.lower())
+    return f"{int(match[1], 16):04x}:{match[2]}" if match else None
+
+
+def address_of(folder: Path) -> str | None:
+    return address(_real_name(folder)) or address(sysfs.text(folder / "uevent") or "")
+
+
+def chip(vendor: str, device_id: int | None, revision: int | None) -> Chip | None:
+    for row in tables.rows("chips.csv"):
+        first, _, last = row["ids"].partition("-")
+        if (
+            row["vendor"] == vendor
+            and int(first, 16) <= (device_id or 0) <= int(last or first, 16)
+            and (not row["revision"] or int(row["revision"], 16) == revision)
+        ):
+            name = f"{row['name']} ({device_id:04x})" if last else row["name"]
+            return Chip(name, row["arch"] or None, discrete=row["kind"] == "discrete")
+    return None
+
+
+def _module(folder: Path) -> str | None:
+    if sysfs.exists(folder / "driver"):
+        return _real_name(folder / "driver")
+    match = re.search(r"^DRIVER=(.+)", sysfs.text(folder / "uevent") or "", re.MULTILINE)
+    return match[1] if match else None
+
+
+def _real_name(path: Path) -> str:
+    return Path(os.path.realpath(path)).name  # `Path.resolve` raises on a loop of links

@@ -1,0 +1,135 @@
+"""Warnings about the conditions of a run: a changing speed, a held-back card, a shared machine."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from harness.hardware.meters import CardMeter
+from harness.results.record import CardTelemetry, Caveat
+
+_FEWEST_STEPS = 6  # in a window
+_SMALLEST_SHIFT = 0.05
+_STANDARD_ERRORS = 4
+_QUARTILE_RANGE_IN_SIGMAS = 1.349
+_MEDIAN_ERROR_FACTOR = math.sqrt(math.pi / 2)  # a median's standard error over a mean's
+
+_THROTTLED_SHARE = 0.1  # of the time
+_CLOCK_FALL = 0.15
+_BUSY_PERCENT = 80
+_SLOWDOWNS = {
+    "thermal": "at its temperature limit",
+    "hardware_slowdown": "slowed by its hardware protection",
+    "power_brake": "slowed by the power supply's brake",
+}
+
+
+def unsteady(step_seconds: Sequence[float]) -> Caveat | None:
+    """Hold the first third of the steps, then the first tenth, against the last third."""
+    steps = [seconds for seconds in step_seconds if 0 < seconds < math.inf]
+    third = len(steps) // 3
+    for count in (third, len(steps) // 10):
+        early, late = steps[:count], steps[len(steps) - third :]
+        if count >= _FEWEST_STEPS and _differ(early, late):
+            return _shift(early, late, len(steps))
+    return None
+
+
+def throttled(meter: CardMeter, card: CardTelemetry) -> Caveat | None:
+    """A healthy card under load sits at its power cap, so that counts only if it was lowered."""
+    shares = meter.throttle_shares() or {}
+    lasting = {reason: share for reason, share in shares.items() if share >= _THROTTLED_SHARE}
+    phrases = dict(_SLOWDOWNS)
+    limit, default = card.power_limit_watts, meter.sensors.default_power_limit_watts
+    if limit and default and limit < 0.95 * default:
+        phrases["power_cap"] = f"held to {limit:.0f} W (its default limit is {default:.0f} W)"
+    evidence = [
+        f"was {phrase} for {lasting[reason]:.0%} of the time"
+        for reason, phrase in phrases.items()
+        if reason in lasting
+    ]
+    if fall := _clock_fall(card):
+        evidence.append("fell from {:.0f} to {:.0f} MHz while busy".format(*fall))
+    if not evidence:
+        return None
+    hottest = card.max_temperature_celsius
+    return Caveat(
+        code="throttled",
+        message=f"{_title(meter)} {' and '.join(evidence)}."
+        + (f" It reached {hottest:.0f} °C." if hottest else "")
+        + " Check its cooling, power supply and power limit.",
+    )
+
+
+def contended_card(meter: CardMeter) -> Caveat | None:
+    others = meter.most_other_processes
+    if not others:
+        return None
+    tool = "nvidia-smi" if meter.gpu.vendor == "nvidia" else "rocm-smi --showpids"
+    return Caveat(
+        code="contended",
+        message=f"{_title(meter)} was shared with {others} other compute"
+        f" process{'es' if others > 1 else ''} during the timed steps. `{tool}` lists them.",
+    )
+
+
+def contended_cpu(
+    other_cpu_seconds: float | None, timed_seconds: float, cores: int, *, on_gpu: bool
+) -> Caveat | None:
+    """A run on the CPU wants every core; one on a GPU only needs some to be free."""
+    if other_cpu_seconds is None or timed_seconds < 1:  # the kernel counts in ticks of 10 ms
+        return None
+    taken = min(other_cpu_seconds / timed_seconds, cores)
+    if taken < max(0.3, cores * (0.5 if on_gpu else 0.1)):
+        return None
+    return Caveat(
+        code="contended",
+        message=f"Other processes kept {taken:.1f} of this run's {cores} CPU"
+        f" core{'s' if cores > 1 else ''} busy during the timed steps. Run again on a quiet machine.",
+    )
+
+
+def _title(meter: CardMeter) -> str:
+    gpu = meter.gpu
+    return f"The {gpu.name} at {gpu.pci_address}" if gpu.pci_address else f"The {gpu.name}"
+
+
+def _clock_fall(card: CardTelemetry) -> tuple[float, float] | None:
+    """An idle card lowers its clock by choice, so only busy samples count."""
+    clocks = [
+        mhz
+        for mhz, percent in zip(card.clock_mhz, card.utilization_percent, strict=True)
+        if mhz and percent and percent >= _BUSY_PERCENT
+    ]
+    third = len(clocks) // 3
+    if third < 3:
+        return None
+    before, after = statistics.median(clocks[:third]), statistics.median(clocks[-third:])
+    return (before, after) if after < (1 - _CLOCK_FALL) * before else None
+
+
+def _differ(early: Sequence[float], late: Sequence[float]) -> bool:
+    """Steps come in slow and fast spells, which fool a test of significance alone.
+
+    So the shift must also be large enough to matter, and the windows' middle halves must not meet.
+    """
+    (low_1, middle_1, high_1), (low_2, middle_2, high_2) = map(statistics.quantiles, (early, late))
+    sigma = max(high_1 - low_1, high_2 - low_2) / _QUARTILE_RANGE_IN_SIGMAS
+    error = _MEDIAN_ERROR_FACTOR * sigma * math.sqrt(1 / len(early) + 1 / len(late))
+    needed = max(_SMALLEST_SHIFT * min(middle_1, middle_2), _STANDARD_ERRORS * error)
+    return abs(middle_1 - middle_2) > needed and (low_1 > high_2 or low_2 > high_1)
+
+
+def _shift(early: Sequence[float], late: Sequence[float], total: int) -> Caveat:
+    before, after = statistics.median(early), statistics.median(late)
+    advice = (
+        "Warm-up may not have ended: raise --num_warmup_batches."
+        if after < before
+        else "Heat or another process may have slowed the run: a longer --duration shows where it"
+        " settles."
+    )
+    return Caveat(
+        code="unsteady",
+        message=f"The median step took {1000 * before:.4g} ms in the first {len(early) / total:.0%}"
+        f" of the run and {1000 * after:.4g} ms in the last third ({after / before - 1:+.0%})."
+        f" {advice}",
+    )

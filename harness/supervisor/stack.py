@@ -1,0 +1,102 @@
+"""The software under a run: what tells one stack from another, and nothing that varies by run."""
+
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness import __version__, protocol
+from harness.hardware import host, sysfs
+from harness.hardware.gpu import Gpu
+from harness.results.record import Stack
+
+# Switches that change speed or results. The environment also holds secrets, so a family is listed
+# only if one library owns its prefix: Terraform shares TF_, and NCCL_ names hosts and files.
+_SWITCHES = re.compile(
+    r"""
+    TF_(ENABLE|DISABLE|USE|CUDNN|CUBLAS|CUDA|ROCM|XLA|GPU|AUTOTUNE|AUTO_MIXED_PRECISION|FP16|MKL
+        |ONEDNN|NUM)_\w+
+    | TF_(FORCE_GPU_ALLOW_GROWTH|FORCE_UNIFIED_MEMORY|DETERMINISTIC_OPS|SYNC_ON_FINISH
+        |MIN_GPU_MULTIPROCESSOR_COUNT)
+    | XLA_FLAGS | NVIDIA_TF32_OVERRIDE
+    | CUDA_(LAUNCH_BLOCKING|MODULE_LOADING|DEVICE_MAX_CONNECTIONS|FORCE_PTX_JIT|CACHE_DISABLE)
+    | HSA_(OVERRIDE_GFX_VERSION(_\d+)?|ENABLE_SDMA|XNACK|FORCE_FINE_GRAIN_PCIE|NO_SCRATCH_RECLAIM)
+    | HIP_(LAUNCH_BLOCKING|FORCE_DEV_KERNARG) | AMD_SERIALIZE_(KERNEL|COPY) | GPU_MAX_HW_QUEUES
+    | MIOPEN_(FIND_MODE|FIND_ENFORCE|TF32_OVERRIDE|DISABLE_CACHE|DEBUG_\w+)
+    | ROCBLAS_USE_HIPBLASLT
+    | NCCL_(ALGO|PROTO|P2P_DISABLE|P2P_LEVEL|SHM_DISABLE|IB_DISABLE|NET_GDR_LEVEL|BUFFSIZE
+        |(MIN|MAX)_NCHANNELS|NVLS_ENABLE)
+    | OMP_(NUM_THREADS|PROC_BIND|WAIT_POLICY) | KMP_(AFFINITY|BLOCKTIME)
+    | (ONEDNN|DNNL)_(MAX_CPU_ISA|DEFAULT_FPMATH_MODE)
+    """,
+    re.VERBOSE,
+)
+_NEVER = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?|PATHS?|DIR|FILE|PREFIX)(_|$)")
+_PATH_OPTION = re.compile(r"=[\"']?[/~]\S*")  # as in --xla_dump_to=/tmp/job-17
+
+
+def describe(
+    interpreter: str,
+    events_interpreter: protocol.Interpreter | None,
+    framework: protocol.Framework | None,
+    gpus: Sequence[Gpu],
+    environ: Mapping[str, str],
+) -> Stack:
+    """`events_interpreter` and `framework` are None where the worker did not get that far."""
+    packages = events_interpreter.packages if events_interpreter else {}
+    build = framework.build if framework else None
+    cuda = cudnn = rocm = miopen = None
+    if framework and build == "cuda":
+        # pip's libraries are the ones that load. The build's own figures are only its minimum.
+        cuda = _version(packages, r"nvidia-cuda-runtime(-cu\d+)?") or framework.cuda
+        cudnn = _version(packages, r"nvidia-cudnn(-cu\d+)?") or framework.cudnn
+    if build == "rocm" or (build is None and _version(packages, r"tensorflow-rocm")):
+        rocm, miopen = _rocm_versions(packages, environ)
+    drivers = sorted({gpu.driver for gpu in gpus if gpu.driver and gpu.discrete}) or sorted(
+        {gpu.driver for gpu in gpus if gpu.driver}
+    )
+    return Stack(
+        python=events_interpreter.python if events_interpreter else None,
+        tensorflow=framework.tensorflow if framework else None,
+        build=build,
+        cuda=cuda,
+        cudnn=cudnn,
+        rocm=rocm,
+        miopen=miopen,
+        driver=", ".join(drivers) or None,
+        kernel=platform.release() or None,
+        cpu=host.cpu_name(),
+        harness=__version__,
+        interpreter=interpreter,
+        packages=dict(sorted(packages.items())),
+        environment=switches(environ),
+    )
+
+
+def switches(environ: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: _PATH_OPTION.sub("=PATH", value)
+        for name, value in sorted(environ.items())
+        if _SWITCHES.fullmatch(name) and not _NEVER.search(name)
+    }
+
+
+def _version(packages: Mapping[str, str], pattern: str) -> str | None:
+    """With CUDA 12 and 13 both installed, as beside PyTorch, TensorFlow loads the lower."""
+    names = [name for name in packages if re.fullmatch(pattern, name)]
+    return packages[min(names, key=lambda name: ("-cu1" not in name, name))] if names else None
+
+
+def _rocm_versions(
+    packages: Mapping[str, str], environ: Mapping[str, str]
+) -> tuple[str | None, str | None]:
+    """ROCm's and MIOpen's. TensorFlow's build information has neither."""
+    if from_pip := _version(packages, r"rocm(-sdk-core)?"):
+        return from_pip, None
+    root = Path(environ.get("ROCM_PATH") or "/opt/rocm")
+    rocm = sysfs.text(root / ".info/version") or sysfs.text(root / ".info/version-dev")
+    header = sysfs.text(root / "include/miopen/version.h") or sysfs.text(
+        root / "miopen/include/miopen/version.h"  # before ROCm 5.2
+    )
+    parts = re.findall(r"#define MIOPEN_VERSION_(?:MAJOR|MINOR|PATCH)\s+(\d+)", header or "")
+    return rocm, ".".join(parts) or None
