@@ -61,11 +61,21 @@ class Split:
 
     files: list[str]
     examples: int
+    estimated: bool = False  # `examples` was scaled up from a sample of many TFRecord files
+    listed_in: str | None = None  # the user's list, which line numbers refer to
+    largest_label: int | None = None  # None: only reading every example would tell
+    largest_label_at: str | None = None
 
 
 @dataclass(frozen=True)
 class Data:
-    """Real input. What `Split.files` holds depends on `kind`."""
+    """Real input. What `Split.files` holds depends on `kind`.
+
+    images: a file of NUL-terminated paths, and one of int64 (label, line number) pairs.
+    tfrecords: the user's files.
+    idx: an uncompressed IDX file of images, and one of labels.
+    text: one file of int32 [examples, 3, length]: source, decoder input and labels.
+    """
 
     kind: str  # "images", "tfrecords", "idx" or "text"
     name: str  # what the user pointed at, for the header and the record

@@ -1,0 +1,1 @@
+"""Find and check real data before TensorFlow starts."""

@@ -1,0 +1,167 @@
+"""Lists of `path label`, as people and their spreadsheets save them."""
+
+import csv
+import itertools
+import os
+import re
+import stat
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness.datasets import lines, manifest
+from harness.errors import UsageError
+
+_Line = tuple[int, str]
+_Row = tuple[str, str]  # a path and a label, as written
+
+_DELIMITERS = "\t,;|"
+_PADDING = " \xa0\u3000" + _DELIMITERS
+_NUMBER = r"""["']?([-+]?\d+(?:\.\d*)?)["']?"""
+_PATH_THEN_LABEL = re.compile(rf"(.*[^\s,;|])[\s,;|]+{_NUMBER}")
+_LABEL_THEN_PATH = re.compile(rf"{_NUMBER}[\s,;|]+(.+)")
+_WHOLE_NUMBER = re.compile(r"\+?(\d{1,18})(?:[.,]0*)?")
+_IMAGE_NAME = re.compile(
+    "|".join(map(re.escape, manifest.SUFFIXES + manifest.UNREADABLE_SUFFIXES)), re.IGNORECASE
+)
+# Best name first: a table with `image_id` and `path` means the latter.
+_PATH_COLUMNS = ("path", "file", "image", "img")
+_LABEL_COLUMNS = ("label", "class", "target", "category")
+_LINES_ABOVE_THE_FIRST_EXAMPLE = 20
+# What Windows saves in western Europe, Japan, China, Korea, Russia and central Europe.
+_LEGACY_ENCODINGS = ("cp1252", "cp932", "gbk", "cp949", "cp1251", "cp1250")
+
+
+def read(path: Path, root: Path) -> Iterator[manifest.Example]:
+    """The examples in a list, each an existing file. Relative paths start from `root`."""
+    numbered = (
+        (number, line)
+        for number, line in enumerate(lines.read(path), start=1)
+        if line.strip(_PADDING + '"')
+    )
+    top = list(itertools.islice(numbered, _LINES_ABOVE_THE_FIRST_EXAMPLE))
+    prefix = f"{root.absolute()}/".replace("//", "/")
+    skipped, split = _layout(top, prefix)
+    is_empty = True
+    for number, line in itertools.chain(top[skipped:], numbered):
+        row = split(line)
+        if line[0] == "#" and not (row and _find(row[0], prefix)):
+            continue
+        try:
+            if row is None:
+                raise UsageError(f"expected a path and a class number, found {line[:200]!r}.")
+            yield _image(row[0], prefix), _label(row), number
+        except UsageError as error:
+            raise UsageError(f"{path}, line {number}: {error}") from None
+        is_empty = False
+    if is_empty:
+        raise UsageError(f"{path} lists no images. Each line is a path and a class number.")
+
+
+def _layout(top: list[_Line], prefix: str) -> tuple[int, Callable[[str], _Row | None]]:
+    """How many lines are titles or a header, and how to split the others."""
+    first = next((i for i, (_, line) in enumerate(top) if _is_example(line, prefix)), None)
+    if first is None:
+        return 0, _split
+    for _, line in reversed(top[:first]):
+        if by_column := _header(line, top[first][1]):
+            return first, by_column
+    # Without a header, `name 3` is an example whose file is missing, not a title.
+    return next((i for i in range(first) if _split(top[i][1])), first), _split
+
+
+def _is_example(line: str, prefix: str) -> bool:
+    row = _split(line)
+    return bool((row and _find(row[0], prefix)) or (line[0] != "#" and _IMAGE_NAME.search(line)))
+
+
+def _header(line: str, example: str) -> Callable[[str], _Row | None] | None:
+    """A splitter for the table that `line` heads, if it names a path and a label column."""
+    delimiter = max(_DELIMITERS, key=line.count)
+
+    def cells(text: str) -> list[str]:
+        try:
+            return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            return []
+
+    names = [name.lower() for name in cells(line)]
+    values = cells(example)
+    if len([name for name in names if name.strip()]) <= 2:
+        is_header = any(word in line.lower() for word in _PATH_COLUMNS) and not _split(line)
+        return _split if is_header else None
+    # Counted from the right, because a blank first cell, such as pandas' index has, is stripped.
+    columns = range(-min(len(names), len(values)), 0)
+    paths = [i for word in _PATH_COLUMNS for i in columns if word in names[i]]
+    paths = [i for i in (*paths, *columns) if _IMAGE_NAME.search(values[i])] or paths
+    labels = [i for word in _LABEL_COLUMNS for i in columns if word in names[i]]
+    labels = [i for i in labels if _WHOLE_NUMBER.fullmatch(values[i].strip())] or labels
+    if not (paths and labels):
+        return None
+    path_column, label_column = len(values) + paths[0], len(values) + labels[0]
+
+    def split(text: str) -> _Row | None:
+        row = cells(text)
+        if len(row) <= max(path_column, label_column):
+            return None
+        return row[path_column].strip(), row[label_column].strip()
+
+    return split
+
+
+def _split(line: str) -> _Row | None:
+    line = line.strip(_PADDING)
+    if match := _PATH_THEN_LABEL.fullmatch(line):
+        return match[1], match[2]
+    if match := _LABEL_THEN_PATH.fullmatch(line):
+        return match[2], match[1]
+    return None
+
+
+def _label(row: _Row) -> int:
+    if match := _WHOLE_NUMBER.fullmatch(row[1]):
+        return int(match[1])
+    raise UsageError(f"{row[0]} has the label {row[1]!r}, but labels are whole numbers from 0.")
+
+
+def _image(name: str, prefix: str) -> str:
+    found = _find(name, prefix)
+    if found is None:
+        hint = "" if name.startswith("/") else " --data_root sets the folder that paths start from."
+        raise UsageError(f"cannot find {Path(prefix, name)}.{hint}")
+    path, status = found
+    if not stat.S_ISREG(status.st_mode):
+        raise UsageError(f"{path} is not a file.")
+    if not status.st_size:
+        raise UsageError(f"{path} is empty.")
+    return path
+
+
+def _find(name: str, prefix: str) -> tuple[str, os.stat_result] | None:
+    for spelling in _spellings(name):
+        path = spelling if spelling.startswith("/") else prefix + spelling
+        try:
+            return path, os.stat(path)  # noqa: PTH116 (a Path would double a long list's time)
+        except (OSError, UnicodeError):
+            continue
+    return None
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """What a written path may mean, likeliest first. The disk settles which."""
+    if "\\" in name:
+        yield name.replace("\\", "/")
+    if len(name) > 2 and name[0] == name[-1] and name[0] in "\"'":
+        yield from _spellings(name[1:-1].replace('""', '"'))
+    yield name
+    if name.startswith("~/"):
+        yield str(Path(name).expanduser())
+    if name.isascii():
+        return
+    readings = [name]
+    for encoding in _LEGACY_ENCODINGS:
+        with suppress(UnicodeError):
+            readings.append(name.encode(errors="surrogateescape").decode(encoding))
+    for reading, form in itertools.product(readings, ("NFC", "NFD")):  # macOS decomposes accents
+        yield unicodedata.normalize(form, reading).replace("\\", "/")  # type: ignore[arg-type]

@@ -1,0 +1,100 @@
+"""From the data flags to checked data that a worker can read."""
+
+from pathlib import Path
+
+from harness.datasets import class_folders, idx, lists, manifest, parallel_text, tfrecords
+from harness.errors import UsageError
+from harness.protocol import Data, Split
+
+
+def prepare(
+    *,
+    train_list: Path | None,
+    val_list: Path | None,
+    data_root: Path | None,
+    data_dir: Path | None,
+    distortions: bool,
+    classes: int | None,
+    vocabularies: tuple[int, int] | None,
+    sequence_length: int | None,
+    work_dir: Path,
+) -> Data:
+    """Find the examples and check all that can be checked without TensorFlow.
+
+    `classes` is None where only the worker knows it. `vocabularies` and `sequence_length` are set
+    for a network that reads text. The result refers to files in `work_dir`.
+    """
+    _check_flags(train_list, val_list, data_root, data_dir)
+    try:
+        if vocabularies and sequence_length:
+            return _text(data_dir, vocabularies, sequence_length, work_dir)
+        if data_dir:
+            data = _image_folder(data_dir, distortions, work_dir)
+        else:
+            assert train_list
+            train = _listed(train_list, data_root, work_dir / "train")
+            validation = _listed(val_list, data_root, work_dir / "validation") if val_list else None
+            data = Data("images", _name(train_list), train, validation, distortions)
+    except OSError as error:
+        raise UsageError(f"{error.filename or work_dir}: {error.strerror}.") from error
+    for split in (data.train, data.validation):
+        if split and classes and (split.largest_label or 0) >= classes:
+            raise UsageError(
+                f"{split.largest_label_at} has the label {split.largest_label}, "
+                f"but the network's {classes} classes are 0 to {classes - 1}."
+            )
+    return data
+
+
+def _check_flags(
+    train_list: Path | None, val_list: Path | None, data_root: Path | None, data_dir: Path | None
+) -> None:
+    if data_dir and (train_list or val_list or data_root):
+        raise UsageError(
+            "Give either --data_dir or --train_list. --val_list, and --data_root for the folder "
+            "that a list's paths start from, go with --train_list."
+        )
+    if not (data_dir or train_list):
+        raise UsageError(f"--{'val_list' if val_list else 'data_root'} needs --train_list.")
+    for flag, folder in (("data_dir", data_dir), ("data_root", data_root)):
+        if folder and not folder.is_dir():
+            problem = "is not a folder" if folder.exists() else "does not exist"
+            raise UsageError(f"--{flag}: {folder} {problem}.")
+
+
+def _listed(path: Path, root: Path | None, stem: Path) -> Split:
+    return manifest.write(lists.read(path, root or path.parent), stem, listed_in=path)
+
+
+def _image_folder(folder: Path, distortions: bool, work_dir: Path) -> Data:
+    if splits := tfrecords.find(folder):
+        return Data("tfrecords", _name(folder), *splits, distortions)
+    if splits := idx.find(folder, work_dir):
+        return Data("idx", _name(folder), *splits)
+    if splits := class_folders.find(folder, work_dir):
+        return Data("images", _name(folder), *splits, distortions)
+    if pair := parallel_text.training_pair(folder):
+        raise UsageError(
+            f"{folder} holds no images. If {pair[0].name} and {pair[1].name} are parallel text, "
+            "use --model=seq2seq; if they list images, use --train_list and --val_list."
+        )
+    raise UsageError(
+        f"{folder} holds no data that we know: TFRecords (train-*-of-*), a folder of images for "
+        "each class, or IDX files (train-images-idx3-ubyte)."
+    )
+
+
+def _text(folder: Path | None, vocabularies: tuple[int, int], length: int, work_dir: Path) -> Data:
+    if folder and (splits := parallel_text.find(folder, vocabularies, length, work_dir)):
+        return Data("text", _name(folder), *splits)
+    raise UsageError(
+        "This network reads text, not images: --data_dir must hold one pair of parallel files, "
+        "such as train.src and train.tgt." + (f" {folder} does not." if folder else "")
+    )
+
+
+def _name(path: Path) -> str:
+    """With its folder where the name alone, like train.txt, would not tell two data sets apart."""
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    is_generic = path.stem.lower() in ("train", "training", "data", "images", "raw", "list")
+    return f"{path.parent.name}/{path.name}" if is_generic else path.name

@@ -1,0 +1,53 @@
+"""Data that fits in memory, IDX images and tokenised text, gathered a batch at a time."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from harness.protocol import Split
+from harness.worker.inputs import pixels
+from harness.worker.inputs.share import IGNORED, Share, as_written
+
+
+def images(split: Split, share: Share, shape: tuple[int, ...]) -> tf.data.Dataset:
+    """No crop and no flip: a mirrored digit is another digit."""
+    all_images, all_labels = _idx(split.files[0], 3), _idx(split.files[1], 1)
+
+    def gather(indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        present = tf.maximum(indices, 0)
+        batch = tf.gather(all_images, present)[..., tf.newaxis]
+        if tuple(batch.shape[1:3]) != shape[:2]:
+            batch = pixels.to_bytes(tf.image.resize(batch, shape[:2]))
+        if shape[2] == 3:
+            batch = tf.image.grayscale_to_rgb(batch)
+        return batch, _unless_filler(indices, tf.gather(all_labels, present))
+
+    return share.index_batches().map(as_written(gather))
+
+
+def sentences(split: Split, share: Share, *, length: int) -> tf.data.Dataset:
+    tokens = _tokens(split.files[0], length)
+
+    def gather(indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        batch = tf.cast(tf.gather(tokens, tf.maximum(indices, 0)), tf.int64)
+        return batch[:, :2], _unless_filler(indices[:, tf.newaxis], batch[:, 2])
+
+    return share.index_batches().map(as_written(gather))
+
+
+def _unless_filler(indices: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.where(indices < 0, tf.constant(IGNORED, tf.int64), tf.cast(labels, tf.int64))
+
+
+@functools.lru_cache(maxsize=4)  # the replicas share one copy
+def _idx(path: str, dimensions: int) -> tf.Tensor:
+    shape = np.fromfile(path, ">u4", count=dimensions, offset=4)
+    return tf.constant(np.fromfile(path, np.uint8, offset=4 + 4 * dimensions).reshape(shape))
+
+
+@functools.lru_cache(maxsize=2)
+def _tokens(path: str, length: int) -> tf.Tensor:
+    return tf.constant(np.fromfile(path, np.int32).reshape(-1, 3, length))

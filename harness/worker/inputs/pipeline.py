@@ -1,0 +1,83 @@
+"""Batches of real data for one replica, and the reason when there are none."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from harness.protocol import Data, Status
+from harness.worker.faults import Fault
+from harness.worker.inputs import arrays, blame, image_files, photographs, tfrecords
+from harness.worker.inputs.share import Share, usable_cores
+
+# Fixed, because tf.data's autotuner grows its buffers, and changes speed, during the timed steps.
+_PREFETCHED_BATCHES = 2
+_ENCODED = {"images": image_files, "tfrecords": tfrecords}
+
+
+def batches(
+    data: Data,
+    *,
+    training: bool,
+    input_shape: tuple[int, ...],
+    classes: int,
+    batch_size: int,
+    shard: int,
+    shards: int,
+    seed: int,
+) -> tf.data.Dataset:
+    """Pairs of inputs (uint8 images or int64 tokens) and int64 labels, in which -1 means "ignore".
+
+    Training never ends. Validation is one pass, filled up so that every shard has the same number
+    of whole batches.
+    """
+    split = data.train if training else data.validation
+    assert split is not None
+    if (split.largest_label or 0) >= classes:
+        raise Fault(
+            Status.ERROR,
+            f"{split.largest_label_at} has the label {split.largest_label}, "
+            f"but the network's {classes} classes are 0 to {classes - 1}.",
+        )
+    if data.kind != "text" and (len(input_shape) != 3 or input_shape[2] not in (1, 3)):
+        raise Fault(
+            Status.ERROR,
+            f"The network's input is {input_shape}, but images are (height, width, 1 or 3).",
+        )
+    share = Share(split.examples, training, batch_size, shard, shards, seed)
+    with tf.device("/CPU:0"):
+        if data.kind == "text":
+            dataset = arrays.sentences(split, share, length=input_shape[1])
+        elif data.kind == "idx":
+            dataset = arrays.images(split, share, input_shape)
+        else:
+            source = _ENCODED[data.kind]
+            dataset = photographs.batches(
+                source.examples(split, share),
+                source.read,
+                share,
+                shape=input_shape,
+                classes=classes,
+                distortions=data.distortions,
+            )
+        return dataset.with_options(_own_threads()).prefetch(_PREFETCHED_BATCHES)
+
+
+def fault(error: tf.errors.OpError, data: Data) -> Fault:
+    """Name the example behind an error that an iterator over `batches` raised."""
+    evidence = [line.strip() for line in error.message.splitlines() if line.strip()][:3]
+    if isinstance(error, tf.errors.ResourceExhaustedError):
+        return Fault(Status.OUT_OF_MEMORY, f"Reading {data.name} ran out of memory.", evidence)
+    summary = blame.complaint(error)
+    if summary is None and data.kind in _ENCODED:
+        with tf.device("/CPU:0"):
+            summary = photographs.find_unreadable(_ENCODED[data.kind].read)
+    return Fault(Status.ERROR, summary or f"{data.name} could not be read.", evidence)
+
+
+def _own_threads() -> tf.data.Options:
+    """Keep decoding out of the thread pool that launches the network's kernels."""
+    options = tf.data.Options()
+    threading = getattr(options, "threading", None) or options.experimental_threading  # before 2.6
+    threading.private_threadpool_size = usable_cores()
+    threading.max_intra_op_parallelism = 1
+    return options
