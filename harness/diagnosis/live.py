@@ -1,0 +1,131 @@
+"""The verdict on a run that we watched fail: facts first, log text second."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from harness.diagnosis import endings, judging
+from harness.diagnosis.remedies import remedy
+from harness.diagnosis.scan import Finding, Scan, heaviest
+from harness.diagnosis.signatures.card import NO_DRIVER
+from harness.diagnosis.signatures.memory import HOST_REMEDY
+from harness.diagnosis.verdict import Context, Facts, Verdict
+from harness.protocol import Phase, Status
+
+_BEFORE_THE_FIRST_STEP = (Phase.STARTUP, Phase.RENDEZVOUS, Phase.COMPILE, Phase.CHECK)
+_BUILDS = {"nvidia": ("cuda", "tensorflow[and-cuda]"), "amd": ("rocm", "tensorflow-rocm")}
+_ON_THE_CPU = "To measure the CPU instead, pass --device=cpu."
+
+
+def judge(facts: Facts, log_lines: Iterable[str], context: Context) -> Verdict:
+    """Why a live run failed. `log_lines` is the worker's standard error."""
+    verdict = _verdict(facts, _scan(facts, log_lines), context)
+    # Only the supervisor knows which signal ended the worker, and whether it sent that itself.
+    return replace(verdict, phase=facts.phase, signal=facts.signal)
+
+
+def _scan(facts: Facts, log_lines: Iterable[str]) -> Scan:
+    scan = Scan()
+    for line in log_lines:
+        scan.feed(line.rstrip("\r\n"))
+    if facts.status is None and facts.summary:
+        for text in (facts.summary, *facts.evidence):
+            for line in text.splitlines():
+                scan.feed(line)
+    elif facts.signal or facts.status is Status.HANG:
+        scan.exception = scan.traceback = None  # whatever was printed, the worker lived on
+    return scan
+
+
+def _verdict(facts: Facts, scan: Scan, context: Context) -> Verdict:
+    if facts.status is Status.NO_DEVICE or (facts.unused_gpus and not facts.status):
+        return _missing_gpu(facts, scan, context)
+    if facts.status not in (None, Status.HANG):
+        return _as_established(facts, context)
+    if facts.oom_killed:
+        summary = "The host's out-of-memory killer ended the worker."
+        return Verdict(Status.OUT_OF_MEMORY, summary, facts.evidence, HOST_REMEDY)
+    silent = facts.status is Status.HANG or facts.signal == "SIGKILL"
+    cause = scan.cause(survivable=facts.phase in _BEFORE_THE_FIRST_STEP and not silent)
+    if cause and _fits(cause, context):
+        verdict = judging.from_finding(cause, scan, context, facts.phase)
+        stacks = facts.evidence if facts.status else ()
+        return replace(verdict, evidence=(*verdict.evidence, *stacks))
+    return _as_established(facts, context) if facts.status else _unexplained(facts, scan, context)
+
+
+def _fits(cause: Finding, context: Context) -> bool:
+    """A run on the CPU cannot have failed for want of a GPU."""
+    return not (cause.discovery and context.device_kind == "cpu")
+
+
+def _as_established(facts: Facts, context: Context) -> Verdict:
+    status = facts.status or Status.ERROR
+    summary = facts.summary or next(iter(facts.evidence), f"The run ended as {status}.")
+    advice = facts.remedy or remedy(status, context, signal=facts.signal, phase=facts.phase)
+    return Verdict(status, judging.first_line(summary), facts.evidence, advice)
+
+
+def _unexplained(facts: Facts, scan: Scan, context: Context) -> Verdict:
+    logged = judging.from_ending(scan, context, facts.phase)
+    evidence = facts.evidence or (logged.evidence if logged else ())
+    if logged and logged.status is Status.COLLECTIVE_FAILURE:
+        return logged
+    signal = facts.signal or endings.signal_of_exit_code(facts.exit_code or 0)
+    if facts.summary:
+        status, summary = Status.ERROR, facts.summary
+    elif signal:
+        status, summary = endings.describe_signal(signal)
+        if signal == "SIGKILL" and facts.oom_killed is False:
+            summary = "The worker was killed by SIGKILL, and not by the out-of-memory killer."
+            advice = "Find out who ended it: a user, a scheduler's time limit or a watchdog."
+            return Verdict(status, summary, evidence, facts.remedy or advice)
+    elif logged and scan.exception:
+        status, summary = logged.status, logged.summary
+    else:
+        code = "" if facts.exit_code is None else f" with status {facts.exit_code}"
+        status, summary = Status.ERROR, f"The worker exited{code} before it had finished."
+    return _as_established(
+        replace(facts, status=status, summary=summary, evidence=evidence), context
+    )
+
+
+def _missing_gpu(facts: Facts, scan: Scan, context: Context) -> Verdict:
+    found = scan.findings(discovery=True)
+    if facts.unused_gpus:
+        verdict = _wrong_build(context) or _dropped(heaviest(found), scan, context)
+        cards = ", ".join(dict.fromkeys(facts.unused_gpus))
+        verdict = replace(
+            verdict, summary=f"TensorFlow does not use the {cards}. {verdict.summary}"
+        )
+    elif cause := heaviest([finding for finding in found if finding.signature.card_seen]):
+        verdict = judging.from_finding(cause, scan, context, facts.phase)
+    else:  # without a card, a missing GPU library is no fault
+        verdict = _as_established(facts, context)
+        verdict = replace(verdict, evidence=facts.evidence or scan.evidence(heaviest(found)))
+    if "--device=cpu" in verdict.remedy:
+        return verdict
+    return replace(verdict, remedy=f"{verdict.remedy} {_ON_THE_CPU}")
+
+
+def _wrong_build(context: Context) -> Verdict | None:
+    build, package = _BUILDS.get(context.vendor or "", (None, "the vendor's build"))
+    if context.build in (None, build) or (build is None and context.build != "cpu"):
+        return None
+    kind = {"cpu": "CPU-only", "cuda": "CUDA", "rocm": "ROCm"}.get(context.build or "", "foreign")
+    return Verdict(
+        Status.BROKEN_STACK,
+        f"It is a {kind} build.",
+        (f"TensorFlow {context.tensorflow or '(version unknown)'}: {kind} build",),
+        f"Install {package} in an environment of its own and name it with --python, or use the "
+        "Docker image that docs/stacks.md names for this card.",
+    )
+
+
+def _dropped(cause: Finding | None, scan: Scan, context: Context) -> Verdict:
+    if cause is None:
+        advice = f"Run `python -m harness doctor`. {remedy(Status.NO_DEVICE, context)}"
+        return Verdict(Status.NO_DEVICE, "Its log gives no reason.", (), advice)
+    verdict = judging.from_finding(cause, scan, context, None)
+    if cause.signature is NO_DRIVER:  # the card is there, so it is the stack that lacks a part
+        return replace(verdict, status=Status.BROKEN_STACK)
+    return verdict

@@ -1,0 +1,154 @@
+"""What one pass over a run's log has found so far. Its size does not grow with the log."""
+
+import re
+from dataclasses import dataclass, field
+
+from harness.diagnosis import endings, matching
+from harness.diagnosis.signature import Signature, Weight
+from harness.protocol import Status
+
+_LINES_PER_SIGNATURE = 3
+_EVIDENCE_LINES = 10
+_EVIDENCE_WIDTH = 500
+_LOOKING_FOR_GPUS = re.compile(r"cuInit|hipInit|retrieve \w+ device count|cuda_diagnostics")
+_FRAME = re.compile(r'File "[^"]{1,500}", line \d+(?P<source_follows>,)?')
+_NODE = re.compile(r"(?:\[\[|\{\{)(?:\{\{)?(?:[Nn]ode:? )(?P<name>[\w./-]{1,300})")
+# Exceptions that pass on a failure from below, so that an earlier line may hold the cause.
+_OPAQUE = re.compile(
+    r"(Internal|Unknown|Aborted|Cancelled|FailedPrecondition|Unavailable|DeadlineExceeded"
+    r"|Unimplemented|XlaRuntime|Import)Error"
+)
+
+
+@dataclass(frozen=True, order=True)
+class Quote:
+    number: int
+    line: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    signature: Signature
+    summary: str
+    quote: Quote
+    discovery: bool  # printed while TensorFlow looked for GPUs
+    raised: bool  # in or after an exception
+
+
+@dataclass
+class Scan:
+    lines: int = 0
+    signal: tuple[str, Quote] | None = None
+    last_signal_quote: Quote | None = None
+    exception: tuple[str, str, Quote] | None = None  # the last one: type, text, line
+    traceback: Quote | None = None
+    node: tuple[str, Quote] | None = None
+    _findings: dict[tuple[Signature, bool, bool], list[Finding]] = field(default_factory=dict)
+    _source_follows: bool = False
+
+    def feed(self, line: str, text: str | None = None) -> None:
+        """Take the next line. `text` is the line without its launcher's prefix."""
+        self.lines += 1
+        text = (line if text is None else text).strip()
+        is_source, self._source_follows = self._source_follows, False
+        if not text:
+            return
+        if 'File "' in text and (frame := _FRAME.search(text)):
+            self._source_follows = bool(frame["source_follows"])
+            return
+        in_traceback = self.traceback is not None and not is_source
+        if exception := endings.exception_in(text, in_traceback=in_traceback):
+            if "'GetPrototype'" not in text:  # printed, not raised, by a healthy import
+                self.exception = (*exception, self._quote(line))
+        elif is_source and line[:1].isspace():
+            return
+        elif "Traceback (most recent call last)" in text:
+            self.traceback = self._quote(line)
+        elif signal := endings.signal_in(text):
+            self.last_signal_quote = self._quote(line)
+            if not self.signal or self.signal[0] == endings.UNNAMED:
+                self.signal = signal, self.last_signal_quote
+        if not self.node and "ode" in text and (node := _NODE.search(text)):
+            self.node = node["name"], self._quote(line, node.start())
+        if found := matching.match(line):
+            self._add(found, line)
+
+    def _quote(self, line: str, column: int = 0) -> Quote:
+        start = column - 100 if len(line) > _EVIDENCE_WIDTH < column + 200 else 0
+        end = start + _EVIDENCE_WIDTH
+        clipped = f"{'...' * (start > 0)}{line[start:end]}{'...' * (len(line) > end)}"
+        return Quote(self.lines, clipped.strip())
+
+    def _add(self, found: matching.Match, line: str) -> None:
+        signature, raised = found.signature, self.exception is not None
+        discovery = signature.discovery or bool(_LOOKING_FOR_GPUS.search(line))
+        if self.exception and self.exception[2].number == self.lines:
+            discovery = False
+        same = self._findings.setdefault((signature, discovery, raised), [])
+        summary = f"{signature.summary}{f': {found.detail}' if found.detail else ''}."
+        if len(same) < _LINES_PER_SIGNATURE and all(summary != other.summary for other in same):
+            quote = self._quote(line, found.column)
+            same.append(Finding(signature, summary, quote, discovery, raised))
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.signal or self.exception or self.traceback)
+
+    def progressed(self) -> None:
+        """A step succeeded, so what came before was survived.
+
+        An ending stays: buffered standard output can land below the traceback.
+        """
+        if not self.ended:
+            self.forget_failures()
+
+    def forget_failures(self) -> None:
+        self.signal = self.last_signal_quote = self.exception = self.traceback = self.node = None
+        if self._findings:
+            self._findings = {
+                key: same for key, same in self._findings.items() if same[0].discovery
+            }
+
+    def findings(self, *, discovery: bool) -> list[Finding]:
+        every = (finding for same in self._findings.values() for finding in same)
+        return [finding for finding in every if finding.discovery == discovery]
+
+    def cause(self, *, survivable: bool = True) -> Finding | None:
+        """The line that best explains a failure. Discovery lines count only for a missing GPU."""
+        found = self.findings(discovery=False)
+        raised = [finding for finding in found if finding.raised]
+        if any(finding.signature.weight >= Weight.CAUSE for finding in raised):
+            roots = [finding for finding in found if finding.signature.weight is Weight.ROOT]
+            found = raised + roots
+        elif self.exception and not (raised or self.signal or _OPAQUE.fullmatch(self.exception[0])):
+            return None
+        if not survivable:
+            found = [each for each in found if each.raised or not each.signature.survivable]
+        best = heaviest(found)
+        if best and best.signature.status is Status.NO_DEVICE:
+            return heaviest(self.findings(discovery=True)) or best
+        return best
+
+    def evidence(self, cause: Finding | None) -> tuple[str, ...]:
+        """The cause, the lines that go with it and the ending, in the log's order."""
+        quotes = [self.last_signal_quote, self.signal and self.signal[1]]
+        quotes += [self.exception[2] if self.exception else self.traceback]
+        if cause:
+            related = self.findings(discovery=cause.discovery)
+            quotes = [cause.quote, *quotes, self.node and self.node[1]]
+            quotes += [finding.quote for finding in related]
+        distinct = {quote.number: quote for quote in reversed(quotes) if quote}
+        kept = list(dict.fromkeys(distinct[quote.number] for quote in quotes if quote))
+        return tuple(dict.fromkeys(quote.line for quote in sorted(kept[:_EVIDENCE_LINES])))
+
+
+def heaviest(findings: list[Finding]) -> Finding | None:
+    """Among equals, a fatal line goes before one that can be survived, then the earlier line."""
+
+    def rank(finding: Finding) -> tuple[int, bool, bool, int]:
+        signature = finding.signature
+        # A worker that fails takes its peers' collectives down, so any local cause is better.
+        is_echo = signature.status is Status.COLLECTIVE_FAILURE
+        return -signature.weight, signature.survivable, is_echo, finding.quote.number
+
+    return min(findings, key=rank, default=None)
