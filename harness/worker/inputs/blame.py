@@ -47,8 +47,8 @@ class Unfinished:
             table_handle=self._table, keys=key, values=tf.stack([place, content])
         )
 
-    def remove(self, key: tf.Tensor) -> tf.Operation:
-        return tf.raw_ops.LookupTableRemoveV2(table_handle=self._table, keys=key)
+    def remove(self, keys: tf.Tensor) -> tf.Operation:
+        return tf.raw_ops.LookupTableRemoveV2(table_handle=self._table, keys=tf.reshape(keys, [-1]))
 
     def take_all(self) -> list[tuple[str, bytes]]:
         """Each place and content, oldest first."""
