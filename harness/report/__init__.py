@@ -1,0 +1,1 @@
+"""Records to terminal, Markdown, CSV, JSON, JUnit and HTML."""

@@ -1,0 +1,58 @@
+"""A document as GitHub's Markdown, to paste into a bug report."""
+
+import re
+from collections.abc import Iterable
+
+from harness.report.document import Block, Column, Document, Entry, Item, Table
+from harness.text import one_line
+
+# An underscore inside a word is not emphasis, so `kernel_failure` reads well unrendered too.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_BLOCK_START = re.compile(r"^(\d*)([-+#=.)])")
+
+
+def render(document: Document) -> str:
+    parts = [f"## {_escape(document.title)}", _escape(document.summary)]
+    for section in document.sections:
+        parts += [f"### {_escape(section.title)}", *map(_block, section.blocks)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text).strip()).translate(_ENTITIES)
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Table):
+        heading = [_row(map(_heading, block.columns)), _row("---" for _ in block.columns)]
+        return "\n".join([*heading, *(_row(map(_entry, row)) for row in block.rows)])
+    return _item(block) if isinstance(block, Item) else _escape(block)
+
+
+def _row(texts: Iterable[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+def _heading(column: Column) -> str:
+    group = [column.group.text, *column.group.notes] if column.group else []
+    return "<br>".join(map(_escape, [*group, column.title]))
+
+
+def _entry(entry: Entry) -> str:
+    text = _escape(entry.text) or "-"
+    text = f"**{text}**" if entry.tone == "bad" else text
+    return f"{text} ({_escape(', '.join(entry.notes))})" if entry.notes else text
+
+
+def _item(item: Item) -> str:
+    lines = [f"**{_escape(item.title)}**", ""]
+    for name, fact in item.facts:
+        text = _escape(f"{name}: {fact}" if name else fact)
+        lines.append("- " + _BLOCK_START.sub(r"\1\\\2", text))
+    if item.evidence:
+        evidence = "\n".join(map(one_line, item.evidence))
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", evidence)), default=0))
+        lines += ["", "<details><summary>Evidence</summary>", "", f"{fence}text", evidence, fence]
+        lines += ["", "</details>"]
+    return "\n".join(lines)

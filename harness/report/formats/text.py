@@ -1,0 +1,198 @@
+"""A document for a terminal or a pipe.
+
+Tables are laid out here because rich's crop or fold a figure that does not fit. These wrap the
+words around it, and then move columns to a further table.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len, chop_cells
+
+from harness.report.document import Block, Document, Entry, Item, Table
+from harness.text import one_line
+
+_GAP = 2
+_LONGEST_WORD = 20  # fits every status; a longer word in a table is folded
+_COMFORTABLE = 12  # a column is squeezed below this only if its text is shorter
+_WIDEST_HEADING = 36
+_EVIDENCE_LINES = 3
+_STYLES = {"good": "32", "bad": "1;31", "doubtful": "33", "heading": "1"}
+_ASCII = str.maketrans({"±": "+/-", "→": ">", "×": "x", "–": "-", "°": " "})
+
+Line = tuple[str, str | None]  # text and style
+
+
+def render(document: Document, *, width: int, colour: bool) -> str:
+    page = _Page(width, colour)
+    lines = page.paragraph(document.summary)
+    for section in document.sections:
+        lines += ["", *page.paragraph(section.title, "heading")]
+        lines.append("=" * min(width, cell_len(_clean(section.title))))
+        previous: Block | None = None
+        for block in section.blocks:
+            if previous is not None and not isinstance(previous, str):
+                lines.append("")
+            lines += page.block(block)
+            previous = block
+    return "\n".join(lines) + "\n"
+
+
+def in_ascii(text: str) -> str:
+    """Our own signs, for a terminal that lacks them, each as wide as before."""
+    return text.replace(" ± ", "+/-").translate(_ASCII)
+
+
+class _Page:
+    def __init__(self, width: int, colour: bool) -> None:
+        self._width = width
+        self._colour = colour
+
+    def block(self, block: Block) -> list[str]:
+        if isinstance(block, Table):
+            return [line for part in self._split(block) for line in ["", *self._table(part)]][1:]
+        return self._item(block) if isinstance(block, Item) else self.paragraph(block)
+
+    def paragraph(self, text: str, style: str | None = None) -> list[str]:
+        return [self._paint(line, style) for line in _wrap(text, self._width)]
+
+    def _paint(self, text: str, style: str | None) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._colour and style and text else text
+
+    def _item(self, item: Item) -> list[str]:
+        lines = self.paragraph(item.title, item.tone or "heading")
+        evidence = [*item.evidence[:_EVIDENCE_LINES]]
+        if more := len(item.evidence) - len(evidence):
+            evidence.append(f"({more} more in the record)")
+        quoted = [("" if index else "evidence", line) for index, line in enumerate(evidence)]
+        facts = [(_clean(name), fact) for name, fact in (*item.facts, *quoted)]
+        margin = min(max((cell_len(name) for name, _ in facts), default=0), _COMFORTABLE)
+        margin += _GAP if margin else 0
+        for name, fact in facts:
+            if cell_len(name) > _COMFORTABLE:
+                lines += [f"  {line}" for line in _wrap(f"{name} {fact}", self._width - 2)]
+                continue
+            for index, line in enumerate(_wrap(fact, self._width - margin - 2)):
+                lines.append(f"  {_pad('' if index else name, margin)}{line}")
+        return lines
+
+    def _split(self, table: Table) -> Iterator[Table]:
+        """Tables that fit, each with the first column. Groups stay whole where they can."""
+        least = _least_widths(table)
+
+        def fits(indices: Sequence[int]) -> bool:
+            return least[0] + sum(_GAP + least[index] for index in indices) <= self._width
+
+        taken: list[int] = []
+        for _, group in table.groups[1:]:
+            for indices in [group] if fits(group) else [[index] for index in group]:
+                if taken and not fits([*taken, *indices]):
+                    yield table.only(taken)
+                    taken = []
+                taken += indices
+        yield table.only(taken)
+
+    def _fit(self, table: Table) -> list[int]:
+        widths, wanted = _least_widths(table), _natural_widths(table)
+        for heading, indices in table.groups:
+            if heading:
+                room = sum(wanted[index] + _GAP for index in indices) - _GAP
+                wanted[indices[-1]] += max(0, min(_natural(heading), _WIDEST_HEADING) - room)
+        for _ in range(self._width - sum(widths) - _GAP * (len(widths) - 1)):
+            short = [index for index, width in enumerate(widths) if width < wanted[index]]
+            if not short:
+                break
+            widths[min(short, key=widths.__getitem__)] += 1
+        return widths
+
+    def _table(self, table: Table) -> list[str]:
+        widths = self._fit(table)
+        spans = [sum(widths[i] + _GAP for i in indices) - _GAP for _, indices in table.groups]
+        lines = self._row([heading or Entry() for heading, _ in table.groups], spans, "heading")
+        lines += self._row([Entry(column.title) for column in table.columns], widths, "heading")
+        lines.append((" " * _GAP).join("-" * width for width in widths))
+        for row in table.rows:
+            lines += self._row([e if e.text else Entry("-") for e in row], widths)
+        return lines
+
+    def _row(
+        self, entries: Sequence[Entry], widths: Sequence[int], style: str | None = None
+    ) -> list[str]:
+        columns = [_lines(e, width, style) for e, width in zip(entries, widths, strict=True)]
+        return [
+            (" " * _GAP)
+            .join(
+                self._paint(text, tone) + " " * (width - cell_len(text))
+                for (text, tone), width in zip(parts, widths, strict=True)
+            )
+            .rstrip()
+            for parts in zip_longest(*columns, fillvalue=("", None))
+        ]
+
+
+def _clean(text: str) -> str:
+    return one_line(text).replace("\t", " ").replace("\u2028", " ").replace("\u2029", " ")
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - cell_len(text))
+
+
+def _lines(entry: Entry, width: int, style: str | None) -> list[Line]:
+    """The text, and indented under it the notes, as many to a line as fit."""
+    notes: list[str] = []
+    for note in entry.notes:
+        if notes and cell_len(_clean(f" {notes[-1]}, {note}")) <= width:
+            notes[-1] += f", {note}"
+        else:
+            notes.append(note)
+    return [
+        *((line, entry.tone or style) for line in _wrap(entry.text, width, fold=True)),
+        *((f" {line}", None) for note in notes for line in _wrap(note, width - 1, fold=True)),
+    ]
+
+
+def _natural(entry: Entry) -> int:
+    """The width at which the text takes one line and the notes another."""
+    notes = cell_len(_clean(", ".join(entry.notes))) + 1
+    return max(cell_len(_clean(entry.text)), notes)
+
+
+def _least(entry: Entry, comfortable: int) -> int:
+    """The width at which no figure, status or ordinary word is broken."""
+    words = _clean(" ".join([entry.text, *entry.notes])).split()
+    longest = min(max(map(cell_len, words), default=0), _LONGEST_WORD) + 1
+    figure = cell_len(entry.text) if entry.rigid else 0
+    return min(_natural(entry), max(comfortable, longest, figure))
+
+
+def _least_widths(table: Table) -> list[int]:
+    return [
+        max(
+            _least(Entry(column.title), 0),
+            _COMFORTABLE if column.group else 0,
+            *(_least(row[index], _COMFORTABLE) for row in table.rows),
+        )
+        for index, column in enumerate(table.columns)
+    ]
+
+
+def _natural_widths(table: Table) -> list[int]:
+    return [
+        max(_natural(Entry(column.title)), *(_natural(row[index]) for row in table.rows))
+        for index, column in enumerate(table.columns)
+    ]
+
+
+def _wrap(text: str, width: int, *, fold: bool = False) -> list[str]:
+    """By terminal cells, which textwrap does not count. Outside a table, a path stays whole."""
+    text = _clean(text)
+    if cell_len(text) <= width:
+        return [text] if text else []
+    lines: list[str] = []
+    for word in text.split():
+        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines += chop_cells(word, max(width, 2)) if fold else [word]
+    return lines

@@ -1,0 +1,200 @@
+"""Where each cell sits in the matrix, and the fewest words that tell it from its neighbours."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.report import wording
+from harness.results import facets
+from harness.results.cells import Cell, by_facets
+from harness.results.facets import UNSET, without
+
+_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+# These follow the precision or the card by default, so one row may hold several values of them.
+PER_CELL = ("data_format", "found_batch", "fp16_options")
+_PER_ROW = without(facets.SETTINGS, "model", "precision", *PER_CELL)
+_TIE_BREAKERS = (*facets.CARDS, *PER_CELL, "tuning", *_PER_ROW)
+# Worth saying even when every run shares them, unless they have one of the plain values.
+_NOTABLE = (
+    "log",
+    "batch_size",
+    "replicas",
+    "workers",
+    "xla",
+    "xla_compile",
+    "forward_only",
+    "data",
+    "num_epochs",
+    "options",
+)
+_PLAIN = (None, UNSET, False, "synthetic")
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A device, a stack and a host: a group of columns."""
+
+    name: str
+    notes: list[str]
+    cells: list[Cell]
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.name, *self.notes])
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A network and its settings."""
+
+    name: str
+    settings: dict[str, str]  # a phrase for each facet that is worth naming
+    cells: list[Cell]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.settings.values())
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.name, *self.notes])
+
+
+class Layout:
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.setups = _setups(cells)
+        self.setup_of = {cell: setup for setup in self.setups for cell in setup.cells}
+        networks = sorted(by_facets(cells, ["model"]).values(), key=_by_name)
+        self.rows = [row for alike in networks for row in self._rows(alike)]
+        self.row_of = {cell: row for row in self.rows for cell in row.cells}
+        self.cells = [cell for row in self.rows for cell in sorted(row.cells, key=by_precision)]
+        self._own_notes = {cell: notes for row in self.rows for cell, notes in _own_notes(row)}
+
+    def notes(self, cell: Cell) -> list[str]:
+        """The settings of a cell that neither its row nor its column gives."""
+        return self._own_notes[cell]
+
+    def details(self, cell: Cell) -> list[str]:
+        """With the network's name, these identify a cell within its setup."""
+        return [wording.precision(cell), *self.row_of[cell].notes, *self.notes(cell)]
+
+    def name(self, cell: Cell) -> str:
+        return f"{wording.network(cell)} {', '.join(self.details(cell))}"
+
+    def full_name(self, cell: Cell) -> str:
+        where = f" on {self.setup_of[cell].name}" if len(self.setups) > 1 else ""
+        return self.name(cell) + where
+
+    def _rows(self, cells: list[Cell]) -> Iterator[Row]:
+        varying = [name for name in _PER_ROW if len(_known(cells, name)) > 1]
+        rows = [
+            row
+            for alike in by_facets(cells, varying).values()
+            for row in self._untie(alike, tuple(varying))
+        ]
+        phrases = {
+            name: wording.contrasting(name, (cell.facets[name] for cell in cells))
+            for name in {name for _, names in rows for name in names}
+        }
+        found = []
+        for alike, names in rows:
+            settings = {n: wording.phrase(n, v) for n in _NOTABLE if (v := _notable(alike, n))}
+            for name in names:
+                facet = alike[0].facets[name]
+                # Steps or a duration that are not set go without saying beside the one that is.
+                if facet != UNSET or name not in facets.LENGTH:
+                    settings.setdefault(name, phrases[name][facet])
+            if settings.get("xla_compile") == "xla_compile" or "xla" in settings:
+                _name_the_kind_of_xla(settings)
+            found.append(Row(wording.network(alike[0]), settings, alike))
+        yield from sorted(found, key=lambda row: _natural(row.title))
+
+    def _untie(
+        self, cells: list[Cell], names: tuple[str, ...]
+    ) -> Iterator[tuple[list[Cell], tuple[str, ...]]]:
+        """Split a row until no two of its cells want the same column."""
+        columns = facets.group(cells, lambda cell: (self.setup_of[cell], wording.precision(cell)))
+        tied = [some for some in columns.values() if len(some) > 1]
+        for name in _TIE_BREAKERS:
+            if any(len({cell.facets[name] for cell in some}) > 1 for some in tied):
+                for alike in by_facets(cells, [name]).values():
+                    yield from self._untie(alike, (*names, name))
+                return
+        yield cells, names
+
+
+def _name_the_kind_of_xla(settings: dict[str, str]) -> None:
+    """`xla` is true for both kinds, so one phrase is enough."""
+    if settings.get("xla_compile") == "xla_compile":
+        settings.pop("xla", None)
+    elif settings.get("xla_compile") == "no xla_compile":
+        del settings["xla_compile"]
+
+
+def by_precision(cell: Cell) -> tuple[int, str]:
+    name = wording.precision(cell)
+    return _PRECISIONS.index(name) if name in _PRECISIONS else len(_PRECISIONS), name
+
+
+def _by_name(cells: list[Cell]) -> list[tuple[int, str]]:
+    return _natural(wording.network(cells[0]))
+
+
+def _natural(text: str) -> list[tuple[int, str]]:
+    """Sorts resnet50 before resnet152, and batch 64 before batch 128."""
+    parts = re.split(r"([0-9]+)", text)
+    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
+
+
+def _known(cells: Sequence[Cell], name: str) -> set[Hashable]:
+    return {cell.facets[name] for cell in cells} - {None}
+
+
+def _notable(cells: Sequence[Cell], name: str) -> Hashable:
+    facet = next(iter(_known(cells, name)), None)
+    plain = facet in _PLAIN or (name in ("replicas", "workers") and facet == 1)
+    return None if plain else facet
+
+
+def _own_notes(row: Row) -> Iterator[tuple[Cell, list[str]]]:
+    unsaid = without(PER_CELL, *row.settings)
+    shown = [n for n in unsaid if n != "data_format" or len(_known(row.cells, n)) > 1]
+    for cell in row.cells:
+        notes = [wording.phrase(name, cell.facets[name]) for name in shown if cell.facets[name]]
+        if cell.figure:  # It must not borrow a setting from the row that its log never stated.
+            notes += [
+                wording.phrase(name, None)
+                for name, said in row.settings.items()
+                if cell.facets[name] is None and said != wording.phrase(name, None)
+            ]
+        yield cell, notes
+
+
+def _setups(cells: Sequence[Cell]) -> list[Setup]:
+    groups = list(by_facets(cells, facets.SETUP).values())
+    notes: dict[Cell, list[str]] = {group[0]: _headline(group[0]) for group in groups}
+    tied = list(facets.group(notes, lambda cell: (wording.device(cell), *notes[cell])).values())
+    for name in without(facets.SETUP, *facets.DEVICE) + facets.DEVICE:
+        still_tied: list[list[Cell]] = []
+        for alike in (some for some in tied if len(some) > 1):
+            parts = facets.group(alike, lambda cell: cell.facets[name])  # noqa: B023
+            if len(parts) > 1:
+                phrases = wording.contrasting(name, parts)
+                for cell in alike:
+                    notes[cell].append(phrases[cell.facets[name]])
+            still_tied += parts.values()
+        tied = still_tied
+    groups.sort(key=lambda group: _natural(wording.device(group[0])))
+    return [
+        Setup(
+            (f"[{number}] " if len(groups) > 1 else "") + wording.device(group[0]),
+            notes[group[0]],
+            group,
+        )
+        for number, group in enumerate(groups, start=1)
+    ]
+
+
+def _headline(cell: Cell) -> list[str]:
+    names = ("label", "framework", "tensorflow", "rocm", "cuda")
+    return [wording.phrase(name, cell.facets[name]) for name in names if cell.facets[name]]

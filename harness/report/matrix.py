@@ -1,0 +1,121 @@
+"""The failure matrix: networks down; device, stack and precision across."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from harness.protocol import Status
+from harness.report import wording
+from harness.report.document import Column, Entry, Section, Table, Tone, section
+from harness.report.layout import Row, Setup, by_precision
+from harness.report.survey import Survey
+from harness.results.cells import Cell
+from harness.results.figures import Figure, Measure
+
+# Further setups go in another table, so that the size grows with the cells, not with their square.
+_COLUMNS_PER_TABLE = 6
+_USUAL_UNIT = "images/s"
+
+
+def matrix(survey: Survey) -> list[Section]:
+    units = {wording.unit(cell, cell.figure.measure) for cell in survey.cells if cell.figure}
+    shared_unit = _USUAL_UNIT if _USUAL_UNIT in units else None
+    place = {row: index for index, row in enumerate(survey.layout.rows)}
+    tables = [_table(survey, some, place, shared_unit) for some in _batches(survey.layout.setups)]
+    title = "Failure matrix"
+    if shared_unit:
+        title += f" ({shared_unit}{' unless stated' if len(units) > 1 else ''})"
+    return section(title, tables, legend(survey.cells))
+
+
+def result(cell: Cell, figure: Figure | None = None, *, shared_unit: str | None = None) -> Entry:
+    """The figure with its spread, or the failure's status, or both where repeats disagree."""
+    figure = figure or cell.figure
+    if not cell.passed:
+        notes = wording.failures(cell) if len(cell.failures) > 1 else _repeats(len(cell.runs))
+        return Entry(str(cell.status), notes, tone(cell), rigid=True)
+    notes = []
+    if figure:
+        unit = wording.unit(cell, figure.measure)
+        notes += [*([] if unit == shared_unit else [unit]), *_repeats(len(figure.values))]
+    if cell.facets["cpu_fallback"]:
+        notes.append("on the CPU")
+    text = wording.figure(figure) if figure else str(Status.OK)
+    return Entry(text, [*notes, *wording.failures(cell)], tone(cell), rigid=True)
+
+
+def trained(cell: Cell, figure: Figure | None = None) -> Entry:
+    """`result`, with the time per epoch and the accuracy where the cell has them."""
+    entry, figure = result(cell, figure), figure or cell.figure
+    notes = [*entry.notes]
+    if (epoch := cell.figures.get(Measure.EPOCH)) and epoch != figure:
+        notes.append(f"{wording.number(epoch.mean)} s/epoch")
+    return replace(entry, notes=[*notes, *wording.accuracy(cell)])
+
+
+def tone(cell: Cell) -> Tone:
+    if cell.failed and cell.status is not Status.INTERRUPTED:
+        return "bad"
+    return "doubtful" if cell.failed or cell.warnings else "good"
+
+
+def legend(cells: Sequence[Cell]) -> str:
+    figures = [cell.figure for cell in cells if cell.figure]
+    sentences = []
+    if any(len(figure.values) > 1 for figure in figures):
+        sentences.append("With n repeats: their mean ± their standard deviation.")
+    if any(figure.uncertainty for figure in figures):
+        sentences.append(
+            "For one run, ± is the standard error of its steps, which says nothing about the"
+            " spread between runs."
+        )
+    return " ".join(sentences)
+
+
+def _repeats(runs: int) -> list[str]:
+    return [f"n={runs}"] if runs > 1 else []
+
+
+def _precisions(setup: Setup) -> list[str]:
+    return [name for _, name in sorted({by_precision(cell) for cell in setup.cells})]
+
+
+def _batches(setups: Sequence[Setup]) -> Iterator[list[Setup]]:
+    batch: list[Setup] = []
+    for setup in setups:
+        if batch and sum(len(_precisions(s)) for s in (*batch, setup)) > _COLUMNS_PER_TABLE:
+            yield batch
+            batch = []
+        batch.append(setup)
+    if batch:
+        yield batch
+
+
+def _table(
+    survey: Survey, setups: Sequence[Setup], place: dict[Row, int], shared_unit: str | None
+) -> Table:
+    columns = [(setup, precision) for setup in setups for precision in _precisions(setup)]
+    entries = {
+        (survey.layout.row_of[cell], setup, wording.precision(cell)): _entry(
+            survey, cell, shared_unit
+        )
+        for setup in setups
+        for cell in setup.cells
+    }
+    rows = sorted({row for row, _, _ in entries}, key=place.__getitem__)
+    return Table(
+        [Column("network"), *(Column(name, Entry(s.name, s.notes)) for s, name in columns)],
+        [
+            [Entry(row.name, row.notes), *(entries.get((row, *c), Entry()) for c in columns)]
+            for row in rows
+        ],
+    )
+
+
+def _entry(survey: Survey, cell: Cell, shared_unit: str | None) -> Entry:
+    entry = result(cell, shared_unit=shared_unit)
+    marks = [warning.code for warning in cell.warnings]
+    if cell in survey.slow_cards:
+        marks.append("slow card")
+        entry = replace(entry, tone="bad" if cell.failed else "doubtful")
+    notes = [*entry.notes, *survey.layout.notes(cell), *(f"! {mark}" for mark in marks)]
+    return replace(entry, notes=[*notes, "checked"] if cell.checked else notes)

@@ -1,0 +1,200 @@
+"""Facets and figures, in words."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from harness.results import facets
+from harness.results.cells import Cell
+from harness.results.facets import UNSET, Facets
+from harness.results.figures import Figure, Measure
+
+_TITLES = {
+    "tensorflow": "TensorFlow",
+    "rocm": "ROCm",
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "miopen": "MIOpen",
+    "python": "Python",
+    "cpu": "CPU",
+    "kernel": "OS kernel",
+    "kind": "device kind",
+    "name": "device",
+    "arch": "architecture",
+    "memory_bytes": "memory",
+    "gpu_indices": "GPU",
+    "pci_addresses": "PCI",
+    "tool": "imported from",
+    "model": "network",
+    "batch_size": "batch",
+    "found_batch": "largest batch",
+    "num_batches": "steps",
+    "num_warmup_batches": "warm-up steps",
+    "num_epochs": "epochs",
+    "duration_seconds": "duration (s)",
+    "data_format": "layout",
+    "xla": "XLA",
+    "xla_compile": "xla_compile",
+    "cpu_fallback": "CPU fallback",
+    "fp16_options": "FP16 options",
+}
+# Values that speak for themselves, or that read best before their noun.
+_PHRASES = {
+    "model": "{}",
+    "precision": "{}",
+    "data_format": "{}",
+    "optimizer": "{}",
+    "framework": "{}",
+    "label": "{}",
+    "log": "{}",
+    "unit": "in {}",
+    "data": "{} data",
+    "build": "{} build",
+    "duration_seconds": "for {} s",
+}
+_COUNTS = {
+    "replicas": "replica",
+    "workers": "machine",
+    "num_batches": "step",
+    "num_warmup_batches": "warm-up step",
+    "num_epochs": "epoch",
+}
+_ABSENCES = {
+    "data": "synthetic data",
+    "tool": "live",
+    "gpu_indices": "default GPU",
+    "pci_addresses": "no PCI address",
+}
+FAMILIES = ("options", "fp16_options", "packages", "environment", "tuning")
+
+
+def title(name: str) -> str:
+    return _TITLES.get(name, name.replace("_", " "))
+
+
+def value(name: str, facet: Hashable) -> str:
+    if facet is None:
+        return "unknown"
+    if facet == UNSET:
+        return "none"
+    if isinstance(facet, bool):
+        return "on" if facet else "off"
+    if name in FAMILIES:
+        return ", ".join(f"{key}={item}" for key, item in members(facet).items())
+    if isinstance(facet, tuple):
+        return ",".join(map(str, facet))
+    if name == "memory_bytes" and isinstance(facet, int):
+        return f"{facet // 2**20} MiB"
+    return str(facet).removesuffix(".0") if isinstance(facet, float) else str(facet)
+
+
+def members(family: Hashable) -> dict[str, object]:
+    return dict(family) if isinstance(family, tuple) else {}
+
+
+def phrase(name: str, facet: Hashable) -> str:
+    """Such as `batch 64`, `no XLA` or `layout unknown`."""
+    if facet is None:
+        return f"{title(name)} unknown"
+    if facet is False or facet == UNSET:
+        return _ABSENCES.get(name, f"no {title(name)}")
+    if facet is True:
+        return title(name)
+    if (name, facet) == ("batch_size", "max"):
+        return "largest batch"
+    if name in _COUNTS:
+        return f"{value(name, facet)} {_COUNTS[name]}{'' if facet == 1 else 's'}"
+    form = "{}" if name in FAMILIES else _PHRASES.get(name, f"{title(name)} {{}}")
+    return form.format(value(name, facet))
+
+
+def contrasting(name: str, values: Iterable[Hashable]) -> dict[Hashable, str]:
+    """A phrase for each value. Of a family, only the members that they do not all share."""
+    distinct = set(values)
+    if name not in FAMILIES:
+        return {facet: phrase(name, facet) for facet in distinct}
+    shared = set.intersection(*(set(members(facet).items()) for facet in distinct))
+    phrases = {}
+    for facet in distinct:
+        own = tuple(pair for pair in members(facet).items() if pair not in shared)
+        plain = f"no other {title(name)}" if shared else phrase(name, facet)
+        phrases[facet] = phrase(name, own) if own else plain
+    return phrases
+
+
+def differences(old: Facets, new: Facets, names: Sequence[str]) -> list[tuple[str, str]]:
+    """What differs, and from what to what. A family is taken member by member."""
+    found = []
+    for name in names:
+        if old[name] == new[name]:
+            continue
+        if name in FAMILIES and None not in (old[name], new[name]):
+            before, after = members(old[name]), members(new[name])
+            found += [
+                (key, f"{before.get(key, 'none')} → {after.get(key, 'none')}")
+                for key in sorted(before | after)
+                if before.get(key) != after.get(key)
+            ]
+        elif name not in FAMILIES and {old[name], new[name]} != {None, UNSET}:
+            found.append((title(name), f"{value(name, old[name])} → {value(name, new[name])}"))
+    return found
+
+
+def changed(old: Cell, new: Cell, names: Sequence[str]) -> list[str]:
+    """As phrases, of the facets that both cells know."""
+    known = facets.differing(old.facets, new.facets, names)
+    return [" ".join(difference) for difference in differences(old.facets, new.facets, known)]
+
+
+def network(cell: Cell) -> str:
+    return str(cell.facets["model"] or "unknown network")
+
+
+def precision(cell: Cell) -> str:
+    return str(cell.facets["precision"] or "precision unknown")
+
+
+def device(cell: Cell) -> str:
+    """A run that fell back to the CPU never carries the name of the GPU that it did not use."""
+    if cell.facets["cpu_fallback"]:
+        return "CPU fallback"
+    found = cell.record.device
+    kind = found.kind.upper() if found.kind else "unknown device"
+    name = found.name or kind
+    if found.kind == "cpu":
+        return name if "CPU" in name else f"CPU: {name}"
+    return f"{name} ({found.arch})" if found.arch else name
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def number(amount: float) -> str:
+    """Two decimals, as tf_cnn_benchmarks prints, and more where those would hide the figure."""
+    return f"{amount:.2f}" if abs(amount) >= 0.1 or amount == 0 else f"{amount:.2g}"
+
+
+def unit(cell: Cell, measure: Measure) -> str:
+    if measure is Measure.RATE:
+        return f"{cell.record.config.unit}/s"
+    return "s/epoch" if measure is Measure.EPOCH else "s wall time"
+
+
+def figure(found: Figure) -> str:
+    """An old log rounds its uncertainty to 0.0, which is not a spread of nothing."""
+    unknown = found.spread is None or (found.spread == 0 and len(found.values) == 1)
+    return number(found.mean) + ("" if unknown else f" ± {number(found.spread or 0)}")
+
+
+def percent(share: float | None, decimals: int = 0) -> str:
+    return "" if share is None else f"{100 * share:.{decimals}f}%"
+
+
+def accuracy(cell: Cell) -> list[str]:
+    share = cell.metric("validation_accuracy")
+    return [] if share is None else [f"{percent(share, 2)} accuracy"]
+
+
+def failures(cell: Cell) -> list[str]:
+    if len(cell.runs) == 1:
+        return [str(status) for status in cell.failures]
+    return [f"{status} in {runs} of {len(cell.runs)}" for status, runs in cell.failures.items()]

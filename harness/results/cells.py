@@ -1,0 +1,173 @@
+"""Cells: the runs that are repeats of each other."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.protocol import Status
+from harness.results import facets
+from harness.results.facets import Facets
+from harness.results.figures import Figure, Measure, Ratio
+from harness.results.folder import Stored
+from harness.results.record import CardTelemetry, Caveat, Record
+
+# Outside these, a figure is no measurement, and a ratio of two could overflow.
+_SMALLEST, _LARGEST = 1e-12, 1e15
+# Read back from a worker that has started its steps.
+_LEARNED_LATE = ("pci_addresses", "tuning")
+# Known even if TensorFlow cannot be imported.
+_KNOWN_FIRST = ("model", "precision", "label", "host", "interpreter", "python", "packages")
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """Runs with the same settings, device, stack and host."""
+
+    facets: Facets
+    runs: tuple[Stored, ...]
+
+    @cached_property
+    def passed(self) -> list[Record]:
+        return [run.record for run in self.runs if run.record.status is Status.OK]
+
+    @cached_property
+    def failed(self) -> list[Stored]:
+        return [run for run in self.runs if run.record.status is not Status.OK]
+
+    @property
+    def record(self) -> Record:
+        """The run that knows most about the cell."""
+        return self.passed[0] if self.passed else self.runs[0].record
+
+    @property
+    def failures(self) -> dict[Status, int]:
+        """How many runs ended in each way other than `ok`, commonest first."""
+        return dict(Counter(run.record.status for run in self.failed).most_common())
+
+    @property
+    def status(self) -> Status:
+        """`ok` only if every repeat was."""
+        return next(iter(self.failures), Status.OK)
+
+    @property
+    def warnings(self) -> list[Caveat]:
+        """The first of each code: repeats word the same warning with other numbers."""
+        raised = (warning for run in self.runs for warning in run.record.warnings)
+        return [alike[0] for alike in facets.group(raised, lambda warning: warning.code).values()]
+
+    @property
+    def checked(self) -> bool:
+        """Whether the kernels behind the figure were checked against the CPU."""
+        return any(record.checked for record in self.passed)
+
+    @cached_property
+    def figures(self) -> dict[Measure, Figure]:
+        found = {}
+        for measure in Measure:
+            values = tuple(v for v in self._metrics(measure.value) if _SMALLEST < v < _LARGEST)
+            if values:
+                single_rate = measure is Measure.RATE and len(values) == 1
+                uncertainty = self.metric("uncertainty") if single_rate else None
+                found[measure] = Figure(measure, values, uncertainty)
+        return found
+
+    @property
+    def figure(self) -> Figure | None:
+        return next(iter(self.figures.values()), None)
+
+    @property
+    def cards(self) -> list[CardTelemetry]:
+        """What the sensors read, in every run that passed."""
+        return [card for r in self.passed if r.telemetry for card in r.telemetry.cards]
+
+    @property
+    def power_watts(self) -> float | None:
+        """All of this machine's cards together."""
+        totals = []
+        for record in self.passed:
+            powers = (
+                [c.mean_power_watts for c in record.telemetry.cards] if record.telemetry else []
+            )
+            if powers and None not in powers:
+                totals.append(sum(filter(None, powers)))
+        return _mean(totals)
+
+    def metric(self, name: str) -> float | None:
+        """The mean over the repeats that have this field of `Metrics`."""
+        return _mean(self._metrics(name))
+
+    def _metrics(self, name: str) -> list[float]:
+        values = (getattr(record.metrics, name) for record in self.passed if record.metrics)
+        return [value for value in values if value is not None and abs(value) < _LARGEST]
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    mean = sum(values) / len(values) if values else math.nan
+    return mean if math.isfinite(mean) else None
+
+
+def ratios(baseline: Cell, subject: Cell) -> list[Ratio]:
+    """By rate and by time per epoch; failing both, by the wall time of equally long runs."""
+    shared = [measure for measure in baseline.figures if measure in subject.figures]
+    if shared != [Measure.WALL] or facets.differing(baseline.facets, subject.facets, facets.LENGTH):
+        shared = [measure for measure in shared if measure is not Measure.WALL]
+    return [Ratio(baseline.figures[measure], subject.figures[measure]) for measure in shared]
+
+
+def by_facets(cells: Iterable[Cell], names: Sequence[str]) -> dict[Hashable, list[Cell]]:
+    return facets.group(cells, lambda cell: facets.pick(cell.facets, names))
+
+
+def group(runs: Iterable[Stored]) -> list[Cell]:
+    """Cells, in the order first met. An interrupted run counts only if it was never redone."""
+    known: dict[tuple[Hashable, ...], Facets] = {}
+    members: dict[tuple[Hashable, ...], list[Stored]] = {}
+    for run in runs:
+        found = facets.of(run.record)
+        key = facets.pick(found, facets.ALL)
+        known.setdefault(key, found)
+        members.setdefault(key, []).append(run)
+    cells = [Cell(known[key], tuple(alike)) for key, alike in members.items()]
+    return [_without_interruptions(cell) for cell in _rejoin_early_failures(cells)]
+
+
+def _rejoin_early_failures(cells: list[Cell]) -> list[Cell]:
+    """A repeat that ended early knows less of itself than its fellows, yet belongs with them."""
+    families: dict[Hashable, list[Cell]] = {}
+    joined = {cell: list(cell.runs) for cell in cells}
+    live = [cell for cell in cells if cell.record.source is None]
+    for cell in sorted(live, key=lambda cell: (not cell.passed, _unknowns(cell))):
+        ties = [_tie(cell, facets.without(facets.ALL, *_LEARNED_LATE)), *_matrix_names(cell)]
+        start = _tie(cell, _KNOWN_FIRST)
+        never_started = cell.facets["tensorflow"] is None and cell.facets["packages"]
+        asked = [] if cell.passed else [*ties, start] if never_started else ties
+        fellows = {f for tie in asked for f in families.get(tie, ()) if _knows_all_of(f, cell)}
+        if len(fellows) == 1:
+            joined[fellows.pop()] += joined.pop(cell)
+        else:
+            for tie in ties if never_started else [*ties, start]:
+                families.setdefault(tie, []).append(cell)
+    return [Cell(cell.facets, tuple(runs)) for cell, runs in joined.items()]
+
+
+def _tie(cell: Cell, names: Sequence[str]) -> Hashable:
+    return tuple(cell.facets[name] or None for name in names)
+
+
+def _matrix_names(cell: Cell) -> set[str]:
+    return {run.record.cell.key for run in cell.runs if run.record.cell}
+
+
+def _unknowns(cell: Cell) -> int:
+    return sum(value is None for value in cell.facets.values())
+
+
+def _knows_all_of(fellow: Cell, cell: Cell) -> bool:
+    return all(value in (None, fellow.facets[name]) for name, value in cell.facets.items())
+
+
+def _without_interruptions(cell: Cell) -> Cell:
+    ended = tuple(run for run in cell.runs if run.record.status is not Status.INTERRUPTED)
+    return Cell(cell.facets, ended or cell.runs)

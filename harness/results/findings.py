@@ -1,0 +1,121 @@
+"""What the cells say when set against each other: precision, GPU and CPU, scaling, slow cards."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.results import facets, pairing
+from harness.results.cells import Cell, by_facets, ratios
+from harness.results.facets import without
+from harness.results.figures import Ratio
+
+SLOW_CARD_PERCENT = 5.0
+
+# These come with the machine, so twins on two hosts may differ in them.
+_MACHINE = (*facets.CARDS, "host", "kernel", "cpu", "driver", "interpreter", "memory_bytes")
+
+
+@dataclass(frozen=True)
+class Contrast:
+    baseline: Cell
+    subject: Cell
+    ratio: Ratio
+
+
+@dataclass(frozen=True)
+class Scaling(Contrast):
+    efficiency: float  # 1 if the speed grew as the number of replicas did
+
+
+def precisions(cells: Sequence[Cell]) -> list[Contrast]:
+    """Every other precision against FP32, on the same cards and stack."""
+    same = without(facets.WORKLOAD, "precision", "fp16_options")
+    pairs = []
+    for alike in by_facets(_measured(cells), ("model", "log", *facets.SETUP)).values():
+        full = [cell for cell in alike if cell.facets["precision"] == "fp32"]
+        others = [cell for cell in alike if cell.record.config.precision not in ("fp32", None)]
+        pairs += pairing.pair(full, others, (*same, *facets.CARDS), reuse=True)
+    return list(_contrasts(pairs))
+
+
+def gpu_over_cpu(cells: Sequence[Cell]) -> list[Contrast]:
+    pairs = []
+    for alike in by_facets(_measured(cells), ("model", "log")).values():
+        cpus = [cell for cell in alike if cell.facets["kind"] == "cpu"]
+        gpus = [cell for cell in alike if cell.facets["kind"] == "gpu"]
+        pairs += pairing.pair(cpus, gpus, facets.WORKLOAD, reuse=True)
+    return list(_contrasts(pairs))
+
+
+def scaling(cells: Sequence[Cell]) -> list[Scaling]:
+    """Each number of replicas against the fewest that ran, on the same host if any ran there."""
+    counted = [cell for cell in _measured(cells) if _replicas(cell) > 0]
+    same = without(facets.ALL, *_MACHINE, *facets.LENGTH, "replicas", "workers", "tuning")
+    found = []
+    for alike in by_facets(counted, without(same, "num_warmup_batches")).values():
+        fewest = min(map(_replicas, alike))
+        bases = [cell for cell in alike if _replicas(cell) == fewest]
+        anywhere = _median(bases)
+        on_host = {
+            host: _median(some)
+            for host, some in facets.group(bases, lambda cell: cell.record.host).items()
+        }
+        larger = sorted((cell for cell in alike if _replicas(cell) > fewest), key=_replicas)
+        for each in _contrasts((on_host.get(cell.record.host, anywhere), cell) for cell in larger):
+            efficiency = each.ratio.value * fewest / _replicas(each.subject)
+            found.append(Scaling(each.baseline, each.subject, each.ratio, efficiency))
+    return found
+
+
+def slow_cards(cells: Sequence[Cell]) -> list[Contrast]:
+    """GPUs that are slower than the median of their twins: the same card model, work and stack."""
+    gpus = [cell for cell in _measured(cells) if cell.facets["kind"] == "gpu"]
+    named = [cell for cell in gpus if cell.facets["name"] or cell.facets["arch"]]
+    pairs = []
+    for twins in by_facets(named, without(facets.ALL, *_MACHINE)).values():
+        twins.sort(key=_speed)
+        # Without one of the slower half, this is the (upper) median of the rest.
+        middle = (len(twins) + 1) // 2
+        pairs += [(twins[middle], cell) for cell in twins[:middle] if len(twins) > 1]
+    return [each for each in _contrasts(pairs) if each.ratio.is_slower(SLOW_CARD_PERCENT)]
+
+
+def fastest(cells: Sequence[Cell]) -> list[Cell]:
+    """The fastest cell of each network on each kind of device, of those that never failed."""
+    reliable = [cell for cell in _measured(cells) if not cell.failed]
+    rivals = facets.group(reliable, lambda cell: (contest(cell), facets.pick(cell.facets, _WHERE)))
+    winners = facets.group((max(some, key=_speed) for some in rivals.values()), contest)
+    return [cell for some in winners.values() for cell in sorted(some, key=_speed, reverse=True)]
+
+
+_WHERE = ("cpu_fallback", "kind", "name", "arch")
+
+
+def contest(cell: Cell) -> tuple[object, ...]:
+    """Equal for cells whose figures can be ranked: the same network, task and measure."""
+    measure = cell.figure.measure if cell.figure else None
+    is_time = measure is not None and measure.name != "RATE"
+    extent = facets.pick(cell.facets, ("data", "num_epochs")) if is_time else None
+    network = facets.pick(cell.facets, ("model", "log"))
+    return network, bool(cell.facets["forward_only"]), measure, extent
+
+
+def _measured(cells: Iterable[Cell]) -> list[Cell]:
+    return [cell for cell in cells if cell.figure]
+
+
+def _contrasts(pairs: Iterable[pairing.Pair]) -> Iterator[Contrast]:
+    for baseline, subject in pairs:
+        if found := ratios(baseline, subject):
+            yield Contrast(baseline, subject, found[0])
+
+
+def _speed(cell: Cell) -> float:
+    return cell.figure.speed if cell.figure else 0.0
+
+
+def _median(cells: Sequence[Cell]) -> Cell:
+    return sorted(cells, key=_speed)[len(cells) // 2]
+
+
+def _replicas(cell: Cell) -> int:
+    return cell.record.config.replicas or 0

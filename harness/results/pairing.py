@@ -1,0 +1,76 @@
+"""Pair cells of like with like, where some facets are unknown and others are free to differ."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.results import facets
+from harness.results.cells import Cell, by_facets
+
+Pair = tuple[Cell, Cell]
+
+# Among several candidates, the one that shares the earliest of these is the closest.
+_NEARNESS = tuple(
+    dict.fromkeys((*facets.DEVICE, "data_format", "gpu_indices", "host", "label", *facets.ALL))
+)
+
+
+def pair(
+    baselines: Sequence[Cell], subjects: Sequence[Cell], same: Sequence[str], *, reuse: bool = False
+) -> list[Pair]:
+    """Each subject with its one closest baseline, of those that differ in none of `same`.
+
+    A subject with several equally close stays unpaired. With `reuse`, a baseline serves any number
+    of subjects.
+    """
+    pairs: list[Pair] = []
+    taken: set[Cell] = set()
+    for some_baselines, some_subjects in candidates(baselines, subjects, same):
+        found = _closest(
+            [cell for cell in some_baselines if reuse or cell not in taken],
+            [cell for cell in some_subjects if cell not in taken],
+            _NEARNESS,
+            reuse,
+        )
+        for baseline, subject in found:
+            pairs.append((baseline, subject))
+            taken |= {baseline, subject}
+    return pairs
+
+
+def candidates(
+    baselines: Sequence[Cell], subjects: Sequence[Cell], same: Sequence[str]
+) -> Iterator[tuple[list[Cell], list[Cell]]]:
+    """Groups that agree on all of `same` that both sides know, the best known first."""
+
+    def known(cell: Cell) -> frozenset[str]:
+        return frozenset(name for name in same if cell.facets[name] is not None)
+
+    subjects_by_known = facets.group(subjects, known)
+    meetings = [
+        (sorted(left & right), some_baselines, some_subjects)
+        for left, some_baselines in facets.group(baselines, known).items()
+        for right, some_subjects in subjects_by_known.items()
+    ]
+    for names, some_baselines, some_subjects in sorted(meetings, key=lambda m: -len(m[0])):
+        offered = by_facets(some_baselines, names)
+        for key, alike in by_facets(some_subjects, names).items():
+            if key in offered:
+                yield offered[key], alike
+
+
+def _closest(
+    baselines: list[Cell], subjects: list[Cell], nearness: Sequence[str], reuse: bool
+) -> Iterator[Pair]:
+    for position, name in enumerate(nearness):
+        if not baselines or not subjects:
+            return
+        if len(baselines) == 1 and (reuse or len(subjects) == 1):
+            break
+        offered, wanted = by_facets(baselines, [name]), by_facets(subjects, [name])
+        for key, alike in wanted.items():
+            if key in offered:
+                yield from _closest(offered[key], alike, nearness[position + 1 :], reuse)
+        subjects = [cell for cell in subjects if (cell.facets[name],) not in offered]
+        if not reuse:
+            baselines = [cell for cell in baselines if (cell.facets[name],) not in wanted]
+    if len(baselines) == 1 and (reuse or len(subjects) == 1):
+        yield from ((baselines[0], subject) for subject in subjects)
