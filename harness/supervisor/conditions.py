@@ -83,8 +83,8 @@ def contended_cpu(
         return None
     return Caveat(
         code="contended",
-        message=f"Other processes kept {taken:.1f} of this run's {cores} CPU"
-        f" core{'s' if cores > 1 else ''} busy during the timed steps. Run again on a quiet machine.",
+        message=f"Other processes kept {taken:.1f} CPU cores busy, of the {cores} that this run may"
+        " use, during the timed steps. Run again on a quiet machine.",
     )
 
 
