@@ -17,7 +17,7 @@ _MARKS = (
 
 
 def read(path: Path) -> Iterator[str]:
-    """Each line, stripped. Bytes that are not UTF-8 are kept, as they are in file names."""
+    """Each line, less trailing space. Bytes that are not UTF-8 are kept, as in file names."""
     with path.open("rb") as binary:
         encoding = _encoding(binary.peek(256)[:256])
         try:
@@ -25,7 +25,7 @@ def read(path: Path) -> Iterator[str]:
                 if "\0" in line:
                     raise UsageError(f"{path} is not a text file. Save it as plain text or CSV.")
                 # Joining files with `cat` leaves byte-order marks in the middle.
-                yield line.lstrip("\ufeff").strip().removesuffix("\x1a")
+                yield line.lstrip("\ufeff").removesuffix("\x1a").rstrip()
         except UnicodeError as error:
             raise UsageError(f"{path} is not valid {encoding.upper()} text.") from error
 
@@ -34,7 +34,8 @@ def _encoding(start: bytes) -> str:
     for mark, encoding in _MARKS:
         if start.startswith(mark):
             return encoding
-    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-        if start[zeros::2].count(0) > len(start) / 4 and 0 not in start[others::2]:
-            return encoding
+    # Without a mark, UTF-16 shows as a zero beside each ASCII character.
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if abs(even - odd) > len(start) / 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
     return "utf-8"

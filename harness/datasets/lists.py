@@ -21,7 +21,7 @@ _PADDING = " \xa0\u3000" + _DELIMITERS
 _NUMBER = r"""["']?([-+]?\d+(?:\.\d*)?)["']?"""
 _PATH_THEN_LABEL = re.compile(rf"(.*[^\s,;|])[\s,;|]+{_NUMBER}")
 _LABEL_THEN_PATH = re.compile(rf"{_NUMBER}[\s,;|]+(.+)")
-_WHOLE_NUMBER = re.compile(r"\+?(\d{1,18})(?:[.,]0*)?")
+_WHOLE_NUMBER = re.compile(r"\+?(\d{1,18})(?:[.,](?!000$)0*)?")  # 1.000 may be a thousand
 _IMAGE_NAME = re.compile(
     "|".join(map(re.escape, manifest.SUFFIXES + manifest.UNREADABLE_SUFFIXES)), re.IGNORECASE
 )
@@ -46,7 +46,7 @@ def read(path: Path, root: Path) -> Iterator[manifest.Example]:
     is_empty = True
     for number, line in itertools.chain(top[skipped:], numbered):
         row = split(line)
-        if line[0] == "#" and not (row and _find(row[0], prefix)):
+        if _is_comment(line) and not (row and _find(row[0], prefix)):
             continue
         try:
             if row is None:
@@ -73,7 +73,13 @@ def _layout(top: list[_Line], prefix: str) -> tuple[int, Callable[[str], _Row | 
 
 def _is_example(line: str, prefix: str) -> bool:
     row = _split(line)
-    return bool((row and _find(row[0], prefix)) or (line[0] != "#" and _IMAGE_NAME.search(line)))
+    if row and _find(row[0], prefix):
+        return True
+    return bool(_IMAGE_NAME.search(line)) and not _is_comment(line)
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
 
 
 def _header(line: str, example: str) -> Callable[[str], _Row | None] | None:
@@ -82,30 +88,27 @@ def _header(line: str, example: str) -> Callable[[str], _Row | None] | None:
 
     def cells(text: str) -> list[str]:
         try:
-            return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            row = next(
+                csv.reader([text.rstrip(_PADDING)], delimiter=delimiter, skipinitialspace=True)
+            )
         except csv.Error:
             return []
+        return [cell.strip() for cell in row]
 
-    names = [name.lower() for name in cells(line)]
-    values = cells(example)
-    if len([name for name in names if name.strip()]) <= 2:
-        is_header = any(word in line.lower() for word in _PATH_COLUMNS) and not _split(line)
-        return _split if is_header else None
-    # Counted from the right, because a blank first cell, such as pandas' index has, is stripped.
-    columns = range(-min(len(names), len(values)), 0)
+    names, values = cells(line.lower()), cells(example)
+    columns = range(min(len(names), len(values)))
     paths = [i for word in _PATH_COLUMNS for i in columns if word in names[i]]
-    paths = [i for i in (*paths, *columns) if _IMAGE_NAME.search(values[i])] or paths
+    paths = [i for i in paths if _IMAGE_NAME.search(values[i])] or paths
     labels = [i for word in _LABEL_COLUMNS for i in columns if word in names[i]]
-    labels = [i for i in labels if _WHOLE_NUMBER.fullmatch(values[i].strip())] or labels
-    if not (paths and labels):
+    labels = [i for i in labels if _WHOLE_NUMBER.fullmatch(values[i])] or labels
+    if not (paths and labels) or paths[0] == labels[0]:
         return None
-    path_column, label_column = len(values) + paths[0], len(values) + labels[0]
 
     def split(text: str) -> _Row | None:
         row = cells(text)
-        if len(row) <= max(path_column, label_column):
-            return None
-        return row[path_column].strip(), row[label_column].strip()
+        if max(paths[0], labels[0]) < len(row) <= len(names):
+            return row[paths[0]], row[labels[0]]
+        return _split(text) if len(names) == 2 else None  # an unquoted comma in a path
 
     return split
 
@@ -122,7 +125,7 @@ def _split(line: str) -> _Row | None:
 def _label(row: _Row) -> int:
     if match := _WHOLE_NUMBER.fullmatch(row[1]):
         return int(match[1])
-    raise UsageError(f"{row[0]} has the label {row[1]!r}, but labels are whole numbers from 0.")
+    raise UsageError(f"{row[0]} has the label {row[1]!r}, but labels are plain numbers: 0, 1, 2.")
 
 
 def _image(name: str, prefix: str) -> str:
@@ -159,9 +162,10 @@ def _spellings(name: str) -> Iterator[str]:
         yield str(Path(name).expanduser())
     if name.isascii():
         return
-    readings = [name]
+    written = name.encode(errors="surrogateescape")
+    readings = [name, os.fsdecode(written)]
     for encoding in _LEGACY_ENCODINGS:
         with suppress(UnicodeError):
-            readings.append(name.encode(errors="surrogateescape").decode(encoding))
+            readings.append(written.decode(encoding))
     for reading, form in itertools.product(readings, ("NFC", "NFD")):  # macOS decomposes accents
         yield unicodedata.normalize(form, reading).replace("\\", "/")  # type: ignore[arg-type]

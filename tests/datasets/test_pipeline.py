@@ -113,7 +113,7 @@ def test_every_kind_of_image_decodes_to_its_colour(tmp_path, training, channels)
         (encoded(image, "GIF", save_all=True, append_images=[image.convert("L")]), orange),
         (encoded(image, "BMP"), orange),
         (encoded(image.convert("RGBA"), "BMP"), orange),
-        (encoded(image.convert("L"), "BMP"), grey),
+        (encoded(image.quantize(), "BMP"), orange),
     ]
     data = listed(tmp_path, [(content, label) for label, (content, _) in enumerate(kinds)])
     images, labels = joined(batches(data, training=training, input_shape=(8, 8, channels)).take(4))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import tensorflow as tf
 
 from harness.protocol import Data, Status
@@ -12,6 +14,9 @@ from harness.worker.inputs.share import Share, usable_cores
 # Fixed, because tf.data's autotuner grows its buffers, and changes speed, during the timed steps.
 _PREFETCHED_BATCHES = 2
 _ENCODED = {"images": image_files, "tfrecords": tfrecords}
+_GRAPH_NODES = re.compile(
+    r"\{\{.*?\}\}|Error in user-defined function .*? iterator: \S+|\[\[(?s:.*)"
+)
 
 
 def batches(
@@ -64,11 +69,13 @@ def batches(
 
 def fault(error: tf.errors.OpError, data: Data) -> Fault:
     """Name the example behind an error that an iterator over `batches` raised."""
-    evidence = [line.strip() for line in error.message.splitlines() if line.strip()][:3]
+    if complaint := blame.complaint(error):
+        return Fault(Status.ERROR, complaint)
+    evidence = [_GRAPH_NODES.sub("", error.message).strip()]
     if isinstance(error, tf.errors.ResourceExhaustedError):
         return Fault(Status.OUT_OF_MEMORY, f"Reading {data.name} ran out of memory.", evidence)
-    summary = blame.complaint(error)
-    if summary is None and data.kind in _ENCODED:
+    summary = None
+    if data.kind in _ENCODED:
         with tf.device("/CPU:0"):
             summary = photographs.find_unreadable(_ENCODED[data.kind].read)
     return Fault(Status.ERROR, summary or f"{data.name} could not be read.", evidence)

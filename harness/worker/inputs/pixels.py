@@ -18,13 +18,9 @@ def decode(encoded: tf.Tensor, choose_window: Callable[[tf.Tensor], tf.Tensor]) 
         return tf.image.decode_and_crop_jpeg(encoded, window, channels=3)
 
     def other() -> tf.Tensor:
-        image = tf.cond(_starts_with(encoded, b"BM"), bitmap, png_or_gif)
+        image = tf.cond(_starts_with(encoded, b"BM"), lambda: _bitmap(encoded), png_or_gif)
         top, left, height, width = tf.unstack(choose_window(tf.shape(image)[:2]), num=4)
         return image[top : top + height, left : left + width]
-
-    def bitmap() -> tf.Tensor:
-        image = tf.image.decode_bmp(encoded)  # older versions cannot change the number of channels
-        return tf.gather(image, tf.minimum([0, 1, 2], tf.shape(image)[2] - 1), axis=2)
 
     def png_or_gif() -> tf.Tensor:
         return tf.io.decode_image(encoded, channels=3, expand_animations=False)
@@ -45,6 +41,25 @@ def distort_colour(image: tf.Tensor, seed: int) -> tf.Tensor:
 def to_bytes(image: tf.Tensor) -> tf.Tensor:
     """Round values that lie between 0 and 255."""
     return tf.cast(image + 0.5, tf.uint8)
+
+
+def _bitmap(encoded: tf.Tensor) -> tf.Tensor:
+    """TensorFlow ignores a BMP's palette, and 2.2 wants an op for each number of channels."""
+
+    def with_palette() -> tf.Tensor:
+        header_bytes = tf.io.decode_raw(tf.strings.substr(encoded, 14, 4), tf.int32)[0]
+        palette = tf.strings.substr(encoded, 14 + header_bytes, 1024)
+        bgrx = tf.reshape(tf.io.decode_raw(palette, tf.uint8, fixed_length=1024), [256, 4])
+        return tf.gather(bgrx[:, 2::-1], tf.cast(tf.image.decode_bmp(encoded)[..., 0], tf.int32))
+
+    bits_per_pixel = tf.strings.substr(encoded, 28, 1)
+    return tf.case(
+        [
+            (bits_per_pixel == bytes([8]), with_palette),
+            (bits_per_pixel == bytes([32]), lambda: tf.image.decode_bmp(encoded, 4)[..., :3]),
+        ],
+        default=lambda: tf.image.decode_bmp(encoded, 3),
+    )
 
 
 def _starts_with(encoded: tf.Tensor, signature: bytes) -> tf.Tensor:
