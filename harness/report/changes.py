@@ -66,7 +66,7 @@ def _verdict(outcome: Outcome) -> str:
 
 def _summary(comparison: Comparison) -> str:
     outcomes = Counter(change.outcome for change in comparison.changes)
-    tally = ", ".join(f"{number} {_verdict(outcome)}" for outcome, number in outcomes.items())
+    tally = ", ".join(f"{_verdict(outcome)} ({number})" for outcome, number in outcomes.items())
     sentences = ["Nothing could be paired."]
     if comparison.changes:
         regressions = len(comparison.regressions)
@@ -113,8 +113,7 @@ def _rows(change: Change, old: Survey, new: Survey) -> list[list[Entry]]:
 
 def _side(cell: Cell, figure: Figure | None = None) -> Entry:
     entry = result(cell, figure)
-    marks = [f"! {warning.code}" for warning in cell.warnings]
-    return replace(entry, notes=[*entry.notes, *wording.accuracy(cell), *marks])
+    return replace(entry, notes=[*entry.notes, *wording.accuracy(cell)])
 
 
 def _speed(ratio: Ratio) -> Entry:

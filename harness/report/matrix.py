@@ -30,9 +30,10 @@ def matrix(survey: Survey) -> list[Section]:
 def result(cell: Cell, figure: Figure | None = None, *, shared_unit: str | None = None) -> Entry:
     """The figure with its spread, or the failure's status, or both where repeats disagree."""
     figure = figure or cell.figure
+    marks = [f"! {warning.code}" for warning in cell.warnings]
     if not cell.passed:
         notes = wording.failures(cell) if len(cell.failures) > 1 else _repeats(len(cell.runs))
-        return Entry(str(cell.status), notes, tone(cell), rigid=True)
+        return Entry(str(cell.status), [*notes, *marks], tone(cell), rigid=True)
     notes = []
     if figure:
         unit = wording.unit(cell, figure.measure)
@@ -40,7 +41,7 @@ def result(cell: Cell, figure: Figure | None = None, *, shared_unit: str | None 
     if cell.facets["cpu_fallback"]:
         notes.append("on the CPU")
     text = wording.figure(figure) if figure else str(Status.OK)
-    return Entry(text, [*notes, *wording.failures(cell)], tone(cell), rigid=True)
+    return Entry(text, [*notes, *wording.failures(cell), *marks], tone(cell), rigid=True)
 
 
 def trained(cell: Cell, figure: Figure | None = None) -> Entry:
@@ -68,6 +69,8 @@ def legend(cells: Sequence[Cell]) -> str:
             "For one run, ± is the standard error of its steps, which says nothing about the"
             " spread between runs."
         )
+    if any(cell.checked for cell in cells):
+        sentences.append("In a checked cell, the kernels agreed with the CPU reference.")
     return " ".join(sentences)
 
 
@@ -113,9 +116,7 @@ def _table(
 
 def _entry(survey: Survey, cell: Cell, shared_unit: str | None) -> Entry:
     entry = result(cell, shared_unit=shared_unit)
-    marks = [warning.code for warning in cell.warnings]
     if cell in survey.slow_cards:
-        marks.append("slow card")
-        entry = replace(entry, tone="bad" if cell.failed else "doubtful")
-    notes = [*entry.notes, *survey.layout.notes(cell), *(f"! {mark}" for mark in marks)]
-    return replace(entry, notes=[*notes, "checked"] if cell.checked else notes)
+        entry = replace(entry, notes=[*entry.notes, "! slow card"], tone="bad")
+    checked = ["checked"] if cell.checked else []
+    return replace(entry, notes=[*entry.notes, *survey.layout.notes(cell), *checked])

@@ -59,7 +59,8 @@ def scaling(survey: Survey) -> list[Section]:
 def slow_cards(survey: Survey) -> list[Section]:
     rows = [
         [
-            Entry(_card(each.subject), [survey.layout.full_name(each.subject)]),
+            _named(survey, each.subject),
+            Entry(_card(each.subject)),
             Entry(f"{-each.ratio.percent:.0f}% slower", _suspects(each), "bad", rigid=True),
             result(each.subject, each.ratio.subject),
             Entry(wording.figure(each.ratio.baseline), [_card(each.baseline)], rigid=True),
@@ -68,7 +69,7 @@ def slow_cards(survey: Survey) -> list[Section]:
     ]
     return section(
         "Slow cards",
-        table(["card", "speed", "result", "median twin"], rows),
+        table(["network", "card", "speed", "result", "median twin"], rows),
         f"More than {SLOW_CARD_PERCENT:g}% slower than cards of the same model doing the same work"
         " and, where there are repeats, beyond their noise.",
     )
@@ -84,7 +85,12 @@ def fastest(survey: Survey) -> list[Section]:
         rows.append(
             [Entry(wording.network(cell)), result(cell), Entry(", ".join(settings)), Entry(where)]
         )
-    return section("Fastest settings", table(["network", "result", "settings", "device"], rows))
+    unreliable = any(cell.figure and cell.failed for cell in survey.cells)
+    return section(
+        "Fastest settings",
+        table(["network", "result", "settings", "device"], rows),
+        "Settings that failed in some repeats are left out." if unreliable else "",
+    )
 
 
 def telemetry(survey: Survey) -> list[Section]:

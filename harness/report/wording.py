@@ -45,6 +45,7 @@ _PHRASES = {
     "framework": "{}",
     "label": "{}",
     "log": "{}",
+    "found_batch": "batch {}",
     "unit": "in {}",
     "data": "{} data",
     "build": "{} build",

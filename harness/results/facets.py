@@ -81,6 +81,7 @@ def of(record: Record) -> Facets:
             known |= {*SETUP} - {*DEVICE}
         if record.device.kind is not None:
             known |= {*DEVICE}
+    known -= {"model", "precision"}
     return {name: _hashable(values[name], absent=UNSET if name in known else None) for name in ALL}
 
 

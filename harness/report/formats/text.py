@@ -4,7 +4,7 @@ Tables are laid out here because rich's crop or fold a figure that does not fit.
 words around it, and then move columns to a further table.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
@@ -15,7 +15,7 @@ from harness.text import one_line
 _GAP = 2
 _LONGEST_WORD = 20  # fits every status; a longer word in a table is folded
 _COMFORTABLE = 12  # a column is squeezed below this only if its text is shorter
-_WIDEST_HEADING = 36
+_NARROWEST_HEADING, _WIDEST_HEADING = 18, 36
 _EVIDENCE_LINES = 3
 _STYLES = {"good": "32", "bad": "1;31", "doubtful": "33", "heading": "1"}
 _ASCII = str.maketrans({"±": "+/-", "→": ">", "×": "x", "–": "-", "°": " "})
@@ -94,10 +94,6 @@ class _Page:
 
     def _fit(self, table: Table) -> list[int]:
         widths, wanted = _least_widths(table), _natural_widths(table)
-        for heading, indices in table.groups:
-            if heading:
-                room = sum(wanted[index] + _GAP for index in indices) - _GAP
-                wanted[indices[-1]] += max(0, min(_natural(heading), _WIDEST_HEADING) - room)
         for _ in range(self._width - sum(widths) - _GAP * (len(widths) - 1)):
             short = [index for index, width in enumerate(widths) if width < wanted[index]]
             if not short:
@@ -167,21 +163,28 @@ def _least(entry: Entry, comfortable: int) -> int:
 
 
 def _least_widths(table: Table) -> list[int]:
-    return [
-        max(
-            _least(Entry(column.title), 0),
-            _COMFORTABLE if column.group else 0,
-            *(_least(row[index], _COMFORTABLE) for row in table.rows),
-        )
-        for index, column in enumerate(table.columns)
+    widths = [
+        max(_least(Entry(column.title), 0), *(_least(row[i], _COMFORTABLE) for row in table.rows))
+        for i, column in enumerate(table.columns)
     ]
+    return _under_headings(table, widths, lambda heading: _least(heading, _NARROWEST_HEADING))
 
 
 def _natural_widths(table: Table) -> list[int]:
-    return [
-        max(_natural(Entry(column.title)), *(_natural(row[index]) for row in table.rows))
-        for index, column in enumerate(table.columns)
+    widths = [
+        max(_natural(Entry(column.title)), *(_natural(row[i]) for row in table.rows))
+        for i, column in enumerate(table.columns)
     ]
+    return _under_headings(table, widths, lambda heading: min(_natural(heading), _WIDEST_HEADING))
+
+
+def _under_headings(table: Table, widths: list[int], needs: Callable[[Entry], int]) -> list[int]:
+    """Widen the columns of each group until together they hold its heading."""
+    for heading, indices in table.groups:
+        room = sum(widths[index] + _GAP for index in indices) - _GAP
+        for _ in range(needs(heading) - room if heading else 0):
+            widths[min(indices, key=widths.__getitem__)] += 1
+    return widths
 
 
 def _wrap(text: str, width: int, *, fold: bool = False) -> list[str]:

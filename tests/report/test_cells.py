@@ -1,0 +1,114 @@
+"""Which records are one run, and which runs are one cell."""
+
+import pytest
+
+from harness.results.record import Caveat, Cell, Cluster
+from tests.report.builders import A100, FALLBACK, UPGRADED, imported, run, stillborn, survey
+
+
+def member(task_index, outcome=200.0, job_id="job", **changes):
+    cluster = Cluster(hosts=("a:2222", "b:2222"), task_index=task_index, job_id=job_id)
+    return run(outcome, cluster=cluster, host="ab"[task_index], replicas=2, workers=2, **changes)
+
+
+def test_repeats_give_their_mean_and_standard_deviation():
+    (cell,) = survey(run(90.0), run(100.0), run(110.0)).cells
+    assert (cell.figure.mean, cell.figure.spread) == (100, 10)
+
+
+def test_one_run_gives_its_own_uncertainty():
+    assert survey(run(90.0, uncertainty=0.4)).cells[0].figure.spread == 0.4
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"batch_size": 32},
+        {"num_batches": 10},
+        {"seed": 7},
+        {"xla": True},
+        {"options": {"weight_decay": 0.0}},
+        {"options": {"fp16_loss_scale": 8.0}},
+        {"label": "after"},
+        {"gpu_indices": (1,)},
+        {"pci_addresses": ("0000:02:00.0",)},
+        {"host": "node2"},
+        {"device": A100},
+        {"stack": UPGRADED},
+        {"driver": "550"},
+        {"packages": {"numpy": "2.0"}},
+        {"environment": {"TF_CUDNN_USE_AUTOTUNE": "0"}},
+        {"tuning": {"TF_ENABLE_WINOGRAD_NONFUSED": "1"}},
+        {"warnings": (FALLBACK,)},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("outcome", [100.0, "crash"])
+def test_runs_that_differ_in_anything_stay_apart(change, outcome):
+    assert len(survey(run(), run(outcome, **change)).cells) == 2
+
+
+def test_a_copy_counts_once():
+    record = run()
+    assert survey(record, record, run()).runs == 2
+
+
+def test_logs_that_name_no_network_are_not_taken_for_repeats():
+    assert len(survey(imported(file="a.log"), imported(file="b.log")).cells) == 2
+    named = [imported(file=file, model="vgg16") for file in ("a.log", "b.log")]
+    assert len(survey(*named).cells) == 1
+
+
+def test_a_repeat_that_failed_before_it_was_placed_stays_in_its_cell():
+    placed = {"pci_addresses": ("0000:02:00.0",), "tuning": {"SWITCH": "1"}}
+    (cell,) = survey(run("crash"), run(**placed), run(**placed)).cells
+    assert (len(cell.passed), cell.failures, cell.status) == (2, {"crash": 1}, "crash")
+
+
+def test_a_failure_that_fits_two_cards_is_blamed_on_neither():
+    cards = [run(pci_addresses=(address,)) for address in ("0000:02:00.0", "0000:03:00.0")]
+    assert sorted(len(cell.failed) for cell in survey(*cards, run("crash")).cells) == [0, 0, 1]
+
+
+def test_a_repeat_that_never_started_joins_only_the_same_packages():
+    good = run(packages={"tensorflow": "2.15.0"})
+    assert len(survey(good, stillborn(packages={"tensorflow": "2.15.0"})).cells) == 1
+    assert len(survey(good, stillborn(packages={"tensorflow": "2.18.0"})).cells) == 2
+
+
+def test_an_interrupted_run_that_was_resumed_leaves_no_mark():
+    name = Cell(key="k", repeat=0)
+    found = survey(run("interrupted", cell=name, batch_size=None, tensorflow=None), run(cell=name))
+    assert ([cell.status for cell in found.cells], found.runs, found.redone) == (["ok"], 1, 1)
+
+
+def test_an_interrupted_run_that_was_not_resumed_is_shown():
+    assert [cell.status for cell in survey(run("interrupted")).cells] == ["interrupted"]
+
+
+def test_a_job_counts_once_with_the_chiefs_figure_and_everyones_warnings():
+    hot = Caveat(code="throttled", message="Too hot.")
+    (cell,) = survey(member(1, 190.0, warnings=(hot,)), member(0, 200.0)).cells
+    assert cell.figure.values == (200,)
+    assert [warning.message for warning in cell.warnings] == ["On b (task 1): Too hot."]
+
+
+def test_two_jobs_are_two_repeats():
+    jobs = [member(index, job_id=job) for job in "xy" for index in (0, 1)]
+    assert [len(cell.runs) for cell in survey(*jobs).cells] == [2]
+
+
+@pytest.mark.parametrize("chief", [200.0, "collective_failure"])
+def test_a_job_fails_with_the_cause_from_the_machine_at_fault(chief):
+    (cell,) = survey(member(0, chief), member(1, "out_of_memory")).cells
+    assert (cell.status, cell.figure) == ("out_of_memory", None)
+    assert cell.record.failure.summary.startswith("On b (task 1)")
+
+
+def test_a_job_with_a_record_missing_says_so():
+    assert [warning.code for warning in survey(member(0)).cells[0].warnings] == ["partial_job"]
+
+
+@pytest.mark.parametrize("rate", [0.0, -1.0, 1e308, float("nan"), None])
+def test_an_impossible_rate_is_no_figure(rate):
+    assert survey(run(rate)).cells[0].figure is None

@@ -1,0 +1,313 @@
+"""`harness report` in each format, as its readers see it."""
+
+import csv
+import io
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from rich.cells import cell_len
+
+from harness.cli.commands import report
+from harness.errors import UsageError
+from harness.report import charts, matrix, overview
+from harness.report.formats import text
+from harness.results import folder
+from harness.results.record import CardTelemetry, Caveat, Cell, Failure, Steps, Telemetry
+from tests.helpers import ROOT, harness
+from tests.report.builders import (
+    A100,
+    CPU,
+    FALLBACK,
+    UPGRADED,
+    V100,
+    call,
+    imported,
+    run,
+    saved,
+    stillborn,
+    strict_json,
+    survey,
+)
+
+FORMATS = ["text", "markdown", "csv", "json", "junit", "html"]
+LABEL = "=1+1<script>|[bold]"
+FAILURE = Failure(
+    summary="A kernel failed to launch.",
+    kernel="batch norm on 32x512x28x28 in fp16",
+    kernel_search="It fails alone too.",
+    remedy="Train in FP32.",
+    evidence=("cuDNN launch failure",),
+)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def all(self, name):
+        return [attributes for tag, attributes in self.tags if tag == name]
+
+
+def shown(tmp_path, output_format, *records):
+    return call(report, saved(tmp_path, *records), f"--format={output_format}")[1]
+
+
+def terminal(*records, width=80):
+    return text.render(overview.document(survey(*records)), width=width, colour=False)
+
+
+def mixed():
+    return [
+        run(24.77, model="inception3", uncertainty=0.03),
+        run(18.95, model="inception3", precision="fp16"),
+        run(46.88),
+        run("kernel_failure", precision="fp16", failure=FAILURE),
+    ]
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+def test_every_format_gives_the_figures_and_the_failure(tmp_path, output_format):
+    output = shown(tmp_path, output_format, *mixed())
+    failure = (FAILURE.summary, FAILURE.kernel, FAILURE.kernel_search, FAILURE.remedy)
+    for words in ("24.77", "18.95", "46.88", "kernel_failure", *failure):
+        assert words in output
+
+
+def test_the_matrix_has_networks_down_and_precisions_across():
+    output = terminal(*mixed())
+    assert re.search(r"^inception3 +24.77 ± 0.03 +18.95$", output, re.M)
+    assert re.search(r"^resnet50 +46.88 +kernel_failure$", output, re.M)
+    assert re.search(r"^inception3 +0.77×", output, re.M)
+
+
+def test_repeats_that_disagree_show_both():
+    output = terminal(run(100.0), run(102.0), run("hang"))
+    assert "101.00 ± 1.41" in output
+    assert "hang in 1 of 3" in output
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"xla": True}, ["XLA", "no XLA"]),
+        ({"xla": True, "xla_compile": True}, ["xla_compile", "no XLA"]),
+        ({"data_format": "NHWC"}, ["NHWC", "NCHW"]),
+        ({"options": {"weight_decay": 0.1}}, ["weight_decay=0.1"]),
+        ({"host": "node2"}, ["host node1", "host node2"]),
+        ({"environment": {"OMP_NUM_THREADS": "1"}}, ["OMP_NUM_THREADS=1"]),
+        ({"unit": "sequences", "model": "seq2seq"}, ["sequences/s"]),
+        ({"cell": Cell(key="k", repeat=0, largest_batch=True)}, ["largest batch"]),
+        ({"checked": True, "model": "vgg16"}, ["checked"]),
+    ],
+    ids=str,
+)
+def test_the_matrix_says_what_tells_near_twins_apart(change, words):
+    table = terminal(run(), run(**change), width=120).split("Fastest settings")[0]
+    assert [word for word in words if word not in table] == []
+
+
+def test_a_fallback_never_carries_the_gpus_name(tmp_path):
+    record = imported(name="GTX 750", kind="gpu", model="vgg16", warnings=(FALLBACK,))
+    table = terminal(record).split("Stacks")[0]
+    assert "CPU fallback" in table
+    assert "GTX 750" not in table
+    (row,) = csv.DictReader(io.StringIO(shown(tmp_path, "csv", record)))
+    assert (row["device_kind"], row["device"]) == ("cpu", "CPU fallback")
+
+
+def test_gpu_and_cpu_are_compared_in_time_and_accuracy():
+    cpu = run(10.0, device=CPU, seconds_per_epoch=50.0, validation_accuracy=0.871)
+    gpu = run(100.0, seconds_per_epoch=5.0, validation_accuracy=0.869)
+    part = terminal(cpu, gpu).split("GPU over CPU")[1].split("Fastest")[0]
+    for words in ("10.00×", "50.00 s/epoch", "5.00 s/epoch", "87.10%", "86.90%"):
+        assert words in part
+
+
+outcomes = st.sampled_from([0.004, 123456.78, 50.0, "collective_failure", "hang", "interrupted"])
+variations = st.fixed_dictionaries(
+    {},
+    optional={
+        "model": st.sampled_from(["vgg16", None, "nets/" + "very_long_" * 9 + ".py:build"]),
+        "precision": st.sampled_from(["tf32", "fp16", "bf16", None]),
+        "batch_size": st.sampled_from([32, None]),
+        "replicas": st.sampled_from([2, 0, None]),
+        "data_format": st.sampled_from(["NHWC", None]),
+        "gpu_indices": st.sampled_from([(0,), (1,)]),
+        "label": st.sampled_from([LABEL, "例のグラボ" * 6, " ", "a\nb"]),
+        "device": st.sampled_from([V100, A100, CPU]),
+        "stack": st.just(UPGRADED),
+        "tuning": st.just({"A": "1"}),
+        "warnings": st.just((FALLBACK,)),
+    },
+)
+records = st.builds(
+    lambda make, outcome, changes: make(outcome, **changes),
+    st.sampled_from([run, imported]),
+    outcomes,
+    variations,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(records, min_size=1, max_size=14), st.sampled_from([60, 80, 200]))
+def test_every_cell_has_a_place_of_its_own_and_is_never_cut(some, width):
+    found = survey(*some)
+    (section,) = matrix.matrix(found)
+    tables = [block for block in section.blocks if not isinstance(block, str)]
+    placed = [entry.text for t in tables for row in t.rows for entry in row[1:] if entry.text]
+    assert sorted(placed) == sorted(matrix.result(cell).text for cell in found.cells)
+    names = {(found.layout.setup_of[cell], found.layout.name(cell)) for cell in found.cells}
+    assert len(names) == len(found.cells)
+
+    output = terminal(*some, width=width)
+    table = re.split(r"\n.*\n=+\n", output)[1]
+    assert max(map(cell_len, table.splitlines())) <= width
+    for words in set(placed):
+        assert table.count(words) >= placed.count(words)
+
+
+def hostile(words):
+    failure = Failure(summary=words, remedy=words, kernel=words, evidence=(words, "```"))
+    warnings = (Caveat(code=words, message=words),)
+    steps = Steps(seconds=(1.0, 1.1), loss=(2.0, 1.0))
+    shared = {"label": words, "model": words, "name": words, "steps": steps}
+    return [run(warnings=warnings, **shared), run("error", failure=failure, xla=True, **shared)]
+
+
+@pytest.mark.parametrize("words", [LABEL, "# *a* _b_ `c` [d](e) ~~f~~ &amp; \\|", "1. {{ 7*7 }}"])
+def test_markup_stays_text_in_markdown_and_html(tmp_path, words):
+    markdown = shown(tmp_path / "m", "markdown", *hostile(words))
+    rendered = Page(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown))
+    page = Page(shown(tmp_path / "h", "html", *hostile(words)))
+    for each in (rendered, page):
+        assert not {"script", "em", "a", "s", "ol"} & {tag for tag, _ in each.tags}
+        assert each.text.count(words) >= 10
+
+
+def test_a_label_stays_text_in_the_other_formats(tmp_path):
+    assert LABEL in terminal(run(label=LABEL))
+    rows = list(csv.reader(io.StringIO(shown(tmp_path / "c", "csv", *hostile(LABEL)))))
+    assert f"'{LABEL}" in rows[1]
+    assert not any(field.startswith("=") for row in rows for field in row)
+    cells = strict_json(shown(tmp_path / "j", "json", *hostile(LABEL)))["cells"]
+    assert cells[0]["config"]["label"] == LABEL
+    suites = ElementTree.fromstring(shown(tmp_path / "x", "junit", *hostile(LABEL)))
+    assert LABEL in suites[0].get("name")
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+def test_control_characters_are_spelt_out(tmp_path, output_format):
+    output = shown(tmp_path, output_format, *hostile("a\x1b[2J\x00\u202e\uffff\nb"))
+    assert not set(output) & set("\x1b\x00\u202e")
+    if output_format == "junit":
+        assert ElementTree.fromstring(output).get("tests") == "2"
+
+
+def test_junit_counts_failures_and_skips(tmp_path):
+    some = [*mixed(), run("interrupted", model="vgg16"), run("hang")]
+    suites = ElementTree.fromstring(shown(tmp_path, "junit", *some))
+    assert [suites.get(name) for name in ("tests", "failures", "skipped")] == ["5", "2", "1"]
+
+
+def test_json_and_csv_give_the_ratio(tmp_path):
+    found = strict_json(shown(tmp_path / "j", "json", *mixed()))
+    (ratio,) = found["over_fp32"]
+    assert found["cells"][ratio["cell"]]["figure"]["mean"] == 18.95
+    rows = csv.DictReader(io.StringIO(shown(tmp_path / "c", "csv", *mixed())))
+    ratios = [float(row["over_fp32"]) for row in rows if row["over_fp32"]]
+    assert ratios == [ratio["ratio"]] == [18.95 / 24.77]
+
+
+def test_html_has_bars_traces_telemetry_and_evidence_and_fetches_nothing(tmp_path):
+    card = CardTelemetry(mean_power_watts=251.0, power_watts=(250.0, None, 252.0))
+    measured = run(
+        model="vgg16",
+        steps=Steps(seconds=(0.1, 0.2, 0.1), loss=(7.0, None, 6.0)),
+        telemetry=Telemetry(sample_seconds=(0.0, 1.0, 2.0), cards=(card,)),
+        images_per_joule=0.41,
+        tflops=8.75,
+        peak_share=0.56,
+    )
+    page = Page(shown(tmp_path, "html", measured, *mixed()))
+    assert (len(page.all("rect")), len(page.all("line"))) == (4, 3)
+    for words in ("Step time", "Loss", "Power (W)", "251", "0.41", "8.75", "56%", "cuDNN launch"):
+        assert words in page.text
+    assert not any({"src", "href"} & set(attributes) for _, attributes in page.tags)
+
+
+def test_a_long_trace_is_thinned_but_keeps_its_spike(tmp_path):
+    seconds = tuple(9.0 if step == 3333 else 1.0 for step in range(5000))
+    (path,) = Page(shown(tmp_path, "html", run(steps=Steps(seconds=seconds)))).all("path")
+    assert path["d"].count("L") < 130
+    assert "L66.7 0.0" in path["d"]
+
+
+def test_traces_are_bounded_with_failures_first(tmp_path):
+    steps = Steps(seconds=(1.0, 1.1))
+    some = [run(batch_size=size, steps=steps) for size in range(1, charts.TRACED_CELLS + 5)]
+    page = Page(shown(tmp_path, "html", *some, run("hang", batch_size=999, steps=steps)))
+    assert len(page.all("path")) == charts.TRACED_CELLS
+    assert "batch 999: hang" in page.text
+    assert f"At most {charts.TRACED_CELLS} cells" in page.text
+
+
+def test_damaged_and_newer_records_are_named_and_skipped(tmp_path):
+    for name, content in {"cut": "{", "later": '{"format": 2}'}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "result.json").write_text(content)
+    with pytest.raises(UsageError, match="No readable record"):
+        call(report, tmp_path)
+    done = harness("report", saved(tmp_path, run(), stillborn()), "--format=csv")
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 3)
+    assert "cut/result.json: damaged" in done.stderr
+    assert "newer format 2" in done.stderr
+    assert "newer format 2" in call(report, tmp_path)[1]
+
+
+def test_the_format_follows_the_name_of_the_output(tmp_path):
+    call(report, saved(tmp_path, run()), f"--output={tmp_path}/new/report.html")
+    assert (tmp_path / "new/report.html").read_text().lstrip().startswith("<!DOCTYPE html>")
+
+
+def test_wrong_calls_are_refused_and_lose_nothing(tmp_path):
+    with pytest.raises(UsageError, match=r"No result\.json"):
+        call(report, tmp_path)
+    (record,) = saved(tmp_path, run()).rglob("result.json")
+    for output in (record, tmp_path, record / "below"):
+        with pytest.raises(UsageError):
+            call(report, tmp_path, f"--output={output}")
+    assert isinstance(folder.read(record), folder.Stored)
+
+
+def test_show_prints_records_that_were_never_saved(capsys):
+    report.show([folder.Stored(Path("nowhere"), run(46.88, label="caf\udce9"))])
+    assert "46.88" in capsys.readouterr().out
+
+
+def test_an_ascii_terminal_gets_ascii_signs(tmp_path):
+    done = harness("report", saved(tmp_path, *mixed()), env={"PYTHONIOENCODING": "ascii"})
+    assert "24.77+/-0.03" in done.stdout
+    assert "0.77x" in done.stdout
+
+
+def test_the_text_report_imports_nothing_heavy(tmp_path):
+    saved(tmp_path, *mixed(), *mixed())
+    command = [sys.executable, "-X", "importtime", "-m", "harness", "report", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
+    assert not re.search(r"\| +(numpy|scipy|jinja2|tensorflow)$", done.stderr, re.M)
