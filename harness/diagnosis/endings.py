@@ -93,6 +93,7 @@ _EXCEPTION_AFTER_PREFIX = re.compile(rf"(?<![^\s.|>\]:]){_EXCEPTION_NAME}(?:: |\
 
 def signal_in(text: str) -> str | None:
     """The signal that this line reports as the end of a process."""
+    text = text[max(text.find("Fatal Python error: "), 0) :]  # it can land inside another line
     if found := _SHELL.match(text):
         return _SIGNAL_BY_WORDS.get(found["words"].casefold(), UNNAMED)
     if _ABORT.match(text):

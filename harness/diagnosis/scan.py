@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.diagnosis import endings, matching
 from harness.diagnosis.signature import Signature, Weight
+from harness.diagnosis.signatures.stack import LIBRARY_NOT_LOADED
 from harness.protocol import Status
 
 _LINES_PER_SIGNATURE = 3
@@ -40,11 +41,13 @@ class Scan:
     lines: int = 0
     signal: tuple[str, Quote] | None = None
     last_signal_quote: Quote | None = None
+    frame: Quote | None = None  # where faulthandler found the failing thread
     exception: tuple[str, str, Quote] | None = None  # the last one: type, text, line
     traceback: Quote | None = None
     node: tuple[str, Quote] | None = None
     _findings: dict[tuple[Signature, bool, bool], list[Finding]] = field(default_factory=dict)
     _source_follows: bool = False
+    _in_current_thread: bool = False
 
     def feed(self, line: str, text: str | None = None) -> None:
         """Take the next line. `text` is the line without its launcher's prefix."""
@@ -55,6 +58,8 @@ class Scan:
             return
         if 'File "' in text and (frame := _FRAME.search(text)):
             self._source_follows = bool(frame["source_follows"])
+            if self._in_current_thread:
+                self._in_current_thread, self.frame = False, self._quote(line)
             return
         in_traceback = self.traceback is not None and not is_source
         if exception := endings.exception_in(text, in_traceback=in_traceback):
@@ -68,6 +73,10 @@ class Scan:
             self.last_signal_quote = self._quote(line)
             if not self.signal or self.signal[0] == endings.UNNAMED:
                 self.signal = signal, self.last_signal_quote
+        elif text.startswith("Current thread 0x"):
+            self._in_current_thread = True
+        elif "Ignore above cudart dlerror" in text:  # if it matters, TensorFlow says it again
+            self._findings.pop((LIBRARY_NOT_LOADED, True, False), None)
         if not self.node and "ode" in text and (node := _NODE.search(text)):
             self.node = node["name"], self._quote(line, node.start())
         if found := matching.match(line):
@@ -103,7 +112,8 @@ class Scan:
             self.forget_failures()
 
     def forget_failures(self) -> None:
-        self.signal = self.last_signal_quote = self.exception = self.traceback = self.node = None
+        self.signal = self.last_signal_quote = self.exception = self.traceback = None
+        self.frame = self.node = None
         if self._findings:
             self._findings = {
                 key: same for key, same in self._findings.items() if same[0].discovery
@@ -133,13 +143,16 @@ class Scan:
         """The cause, the lines that go with it and the ending, in the log's order."""
         quotes = [self.last_signal_quote, self.signal and self.signal[1]]
         quotes += [self.exception[2] if self.exception else self.traceback]
+        quotes += [self.frame]
         if cause:
             related = self.findings(discovery=cause.discovery)
             quotes = [cause.quote, *quotes, self.node and self.node[1]]
             quotes += [finding.quote for finding in related]
-        distinct = {quote.number: quote for quote in reversed(quotes) if quote}
-        kept = list(dict.fromkeys(distinct[quote.number] for quote in quotes if quote))
-        return tuple(dict.fromkeys(quote.line for quote in sorted(kept[:_EVIDENCE_LINES])))
+        by_number: dict[int, Quote] = {}
+        for quote in filter(None, quotes):
+            by_number.setdefault(quote.number, quote)
+        kept = sorted(list(by_number.values())[:_EVIDENCE_LINES])
+        return tuple(dict.fromkeys(quote.line for quote in kept))
 
 
 def heaviest(findings: list[Finding]) -> Finding | None:

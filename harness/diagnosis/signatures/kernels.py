@@ -127,7 +127,7 @@ SYMPTOMS = (
         # ROCm builds say "cuDNN" too: never infer the vendor from these lines.
         summary="A kernel failed to launch",
         patterns=(
-            r"launch failure ?: input shape ?\(?(?P<detail>\[[\d, ]{1,80}\])",
+            r"launch failure ?: (?P<detail>input shape ?\(?\[[\d, ]{1,80}\]\)?)",
             r"(?:cuDNN|MIOpen|DNN)[\w ]{0,60} launch (?:failure|failed)",
             r"Blas [\w ]{1,40} launch failed",
             r"failed to enqueue [\w ]{1,60} on stream",

@@ -81,7 +81,7 @@ ROWS = (
         status=Status.OUT_OF_MEMORY,
         summary="The device ran out of memory",
         patterns=(
-            r"OOM when allocating tensor (?:with|of) shape ?(?P<detail>\[[\d, ]{0,80}\])",
+            r"OOM when allocating (?P<detail>tensor (?:with|of) shape ?\[[\d, ]{0,80}\])",
             r"OOM when allocating",
             r"Out of memory (?:while trying to allocate|allocating)",
             r"(?:CUDA|HIP)(?: error| failure)?:? '?out of memory",

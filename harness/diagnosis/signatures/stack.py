@@ -12,6 +12,20 @@ _DRIVER_REMEDY = (
     "new enough for this CUDA or ROCm, as docs/stacks.md lists."
 )
 
+LIBRARY_NOT_LOADED = Signature(
+    status=Status.BROKEN_STACK,
+    weight=Weight.SYMPTOM,
+    discovery=True,
+    summary="TensorFlow cannot open a GPU library",
+    patterns=(
+        r"Could not (?:load dynamic|dlopen) library '(?P<detail>[^']{1,200})'",
+        r"Couldn't open CUDA library (?P<detail>\S{1,200}\w)",
+        r"Could not load dynamic library",
+    ),
+    remedy=_LIBRARY_REMEDY,
+    example="Could not load dynamic library 'cudnn64_8.dll'; dlerror: cudnn64_8.dll not found",
+)
+
 ROWS = (
     Signature(
         status=Status.BROKEN_STACK,
@@ -153,20 +167,15 @@ ROWS = (
         "TensorFlow 2.9. `pip check` names the conflict.",
         example="TypeError: Descriptors cannot be created directly.",
     ),
+    LIBRARY_NOT_LOADED,
     Signature(
         status=Status.BROKEN_STACK,
         weight=Weight.SYMPTOM,
         discovery=True,
-        summary="TensorFlow cannot open a GPU library",
-        patterns=(
-            r"Could not (?:load dynamic|dlopen) library '(?P<detail>[^']{1,200})'",
-            r"Couldn't open CUDA library (?P<detail>\S{1,200}\w)",
-            r"Could not load dynamic library",
-            r"Cannot dlopen some GPU libraries",
-            r"Skipping registering GPU devices",
-        ),
-        remedy=_LIBRARY_REMEDY,
-        example="Could not load dynamic library 'cudnn64_8.dll'; dlerror: cudnn64_8.dll not found",
+        summary="TensorFlow skipped the GPUs, because it cannot open one of their libraries",
+        patterns=(r"Cannot dlopen some GPU libraries", r"Skipping registering GPU devices"),
+        remedy=f"{_LIBRARY_REMEDY} TF_CPP_MAX_VLOG_LEVEL=3 makes TensorFlow name the library.",
+        example="Cannot dlopen some GPU libraries. Please make sure the missing libraries",
     ),
     Signature(
         status=Status.BROKEN_STACK,

@@ -1,0 +1,129 @@
+"""`harness import`: other tools' logs as records."""
+
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from absl import flags as absl_flags
+from absl.flags import FlagValues
+
+from harness.cli.exit_status import ExitStatus
+from harness.errors import UsageError
+from harness.importers import devices, names, store
+from harness.importers.events import Setup
+from harness.results.record import Config, Device, Record, Stack
+from harness.text import one_line
+
+HELP = f"""
+Usage: python -m harness import LOG... [--output_dir=DIR] [FLAGS]
+
+Turn logs of tf_cnn_benchmarks, Keras, Chainer and this harness into records for `report` and
+`compare`. A LOG is a file of at most {store.MAX_LOG_MIB} MiB, or a folder of them. Importing twice
+adds nothing.
+
+  --output_dir=DIR     Where the records go (default: results)
+
+These fill in only what a log leaves unsaid:
+
+  --model=NAME
+  --precision=fp32|tf32|fp16|bf16
+  --batch_size=N       Per device
+  --device_name=NAME   Such as "Radeon RX 470"
+  --stack=VERSIONS     Such as "ROCm 2.3, TensorFlow 1.13"
+  --label=TEXT
+  --read_paths         Also take names from each log's path, as in v100/resnet50_fp16.log
+
+docs/importing.md lists the formats.
+"""
+
+
+def define(flags: FlagValues) -> None:
+    absl_flags.DEFINE_string("output_dir", "results", "", flag_values=flags)
+    for name in ("model", "precision", "device_name", "stack", "label"):
+        absl_flags.DEFINE_string(name, None, "", flag_values=flags)
+    absl_flags.DEFINE_integer("batch_size", None, "", lower_bound=1, flag_values=flags)
+    absl_flags.DEFINE_boolean("read_paths", False, "", flag_values=flags)
+
+
+def main(flags: FlagValues, words: list[str]) -> ExitStatus:
+    if not words or not flags.output_dir:
+        raise UsageError(
+            "Name the logs and a folder: python -m harness import LOG --output_dir=DIR"
+        )
+    defaults = _defaults(flags)
+    output_dir = Path(flags.output_dir).expanduser()
+    destination = store.Store(output_dir)
+    outcomes: Counter[str] = Counter()
+    status = ExitStatus.OK
+    for path, was_named in _logs(words):
+        try:
+            records = store.read_log(path, defaults, read_path=flags.read_paths)
+        except store.Unreadable as error:
+            print(one_line(f"harness: skipped {path}: {error}"), file=sys.stderr)
+            status = ExitStatus.WRONG_CALL if was_named else status
+            continue
+        for imported in destination.add(records):
+            outcomes[imported.outcome] += 1
+            if imported.outcome != "unchanged":
+                print(one_line(_describe(imported.record)))
+    if not outcomes:
+        if status is ExitStatus.OK:
+            raise UsageError(f"Found no run in {', '.join(words)}.")
+        return status
+    print(_summary(outcomes, output_dir))
+    return status
+
+
+def _defaults(flags: FlagValues) -> Setup:
+    precision = names.precision(flags.precision or "")
+    if flags.precision is not None and not precision:
+        raise UsageError(f"--precision={flags.precision}: choose fp32, tf32, fp16 or bf16.")
+    stack = names.stack(flags.stack or "")
+    if flags.stack and stack == Stack():
+        raise UsageError(
+            f"--stack={flags.stack}: write versions as in 'ROCm 2.3, TensorFlow 1.13'."
+        )
+    config = Config(
+        model=names.model(flags.model) if flags.model else None,
+        precision=precision,
+        batch_size=flags.batch_size,
+        label=flags.label or None,
+    )
+    return Setup(
+        config, devices.from_name(flags.device_name) if flags.device_name else Device(), stack
+    )
+
+
+def _logs(words: list[str]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether the user named it. A folder may well hold other things than logs."""
+    for path in (Path(word).expanduser() for word in words):
+        if path.is_dir():
+            yield from ((log, False) for log in store.logs_below(path))
+        else:
+            yield path, True
+
+
+def _describe(record: Record) -> str:
+    config, metrics, source = record.config, record.metrics, record.source
+    outcome = str(record.status)
+    if metrics and metrics.images_per_sec:
+        outcome = f"{metrics.images_per_sec:.2f} {config.unit}/sec"
+    elif metrics and metrics.seconds_per_epoch:
+        outcome = f"{metrics.seconds_per_epoch:g} s/epoch"
+    elif metrics and metrics.wall_seconds:
+        outcome = f"{metrics.wall_seconds:g} s in all"
+    device = record.device.name or (record.device.kind or "").upper()
+    what = " ".join(filter(None, (config.model or "unnamed", config.precision)))
+    warnings = "".join(f" [{warning.code}]" for warning in record.warnings)
+    where = f"{source.file}:{source.line}: " if source else ""
+    return f"{where}{what}{device and f' on {device}'}: {outcome}{warnings}"
+
+
+def _summary(outcomes: Counter[str], output_dir: Path) -> str:
+    counts = [f"Imported {outcomes['new']} new run{'s' * (outcomes['new'] != 1)}"]
+    counts += [f"{outcomes['updated']} updated"] if outcomes["updated"] else []
+    counts += [f"{outcomes['unchanged']} already there"] if outcomes["unchanged"] else []
+    command = f"python -m harness report {shlex.quote(str(output_dir))}"
+    return one_line(f"{', '.join(counts)}. See them with: {command}")

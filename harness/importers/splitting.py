@@ -1,0 +1,213 @@
+"""Cut a log into its runs, in one pass."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from harness import logtext
+from harness.importers import (
+    chainer,
+    devices,
+    events,
+    headings,
+    keras,
+    own_output,
+    shell,
+    tf_cnn_benchmarks,
+)
+from harness.importers.run import Run
+from harness.results.record import Caveat
+
+_READERS = (own_output.read, tf_cnn_benchmarks.read, keras.read, chainer.read, shell.read)
+# Lines of TensorFlow's, absl's and Python's own logging, of which only devices matter here.
+_LOGGED = re.compile(r"[IWEF] [\w/.-]+:\d+\] |[IWEF]\d{4} \d\d:|WARNING:")
+_STARTING_UP = re.compile(
+    r"cpu_feature_guard|oneDNN custom operations|call to (?:cu|hip)Init"
+    r"|dynamic library '?(?:lib)?(?:cudart|cuda\.|amdhip|hip_hcc)|Cannot dlopen|Ignoring visible"
+)
+_BETWEEN_REPEATS = re.compile(
+    r"\W*(?:(?i:run|trial|try)\W*\d+\W*)?|Step\s+Img/sec.*|(?:user|sys)\s.*"
+)
+
+
+def runs(lines: Iterable[tuple[int, str]]) -> Iterator[Run]:
+    """Every stretch of a log that may be a run, in order. There is always at least one."""
+    splitter = _Splitter()
+    for number, line in lines:
+        splitter.feed(number, line)
+        if splitter.complete:
+            yield from splitter.complete
+            splitter.complete = []
+    yield from splitter.end()
+
+
+class _Splitter:
+    """`_run` takes the lines. Once it has its figures it becomes `_finished`, which still takes
+    what belongs to its end, while `_run` collects what may be the start of the next.
+    """
+
+    def __init__(self) -> None:
+        self.complete: list[Run] = []
+        self._run = Run()
+        self._finished: Run | None = None
+        self._outline = headings.Outline()
+        self._lead_rank: str | None = None
+        self._in_verdict = False
+        self._prose_above = False
+
+    def feed(self, number: int, line: str) -> None:
+        rank, printed = logtext.without_prefix(line)
+        text = printed.strip()
+        if not text or self._continues_verdict(printed):
+            return
+        event = self._read(text)
+        if event and not self._is_echo(event, rank):
+            self._take(event, number, line)
+            return
+        run = self._run
+        if (run.trained or (run.begun and run.scan.ended)) and _STARTING_UP.search(text):
+            self._next_run()
+        self._run.scan.feed(line, printed)
+        self._run.note(line)
+        if self._run.scan.ended:
+            self._run.line = self._run.line or number
+        if not self._prose_above and not _BETWEEN_REPEATS.fullmatch(text):
+            self._prose_above = True
+        if "Compiled cluster using XLA" in text:
+            self._run.xla_seen = True
+
+    def end(self) -> list[Run]:
+        self._next_run(last=True)
+        return self.complete
+
+    def _read(self, text: str) -> events.Event | None:
+        if _LOGGED.match(text) and "/sec:" not in text:
+            return devices.read(text)
+        table = self._run.columns or (self._finished.columns if self._finished else None)
+        if table and (row := chainer.read_row(text, table)):
+            return row
+        for read in _READERS:
+            if event := read(text):
+                return event
+        return devices.read(text) or headings.read(text)
+
+    def _is_echo(self, event: events.Event, rank: str | None) -> bool:
+        """Every rank prints the whole job's figures, so one rank's are enough."""
+        if rank is None or not isinstance(event, events.Header | events.Progress):
+            return False
+        self._lead_rank = self._lead_rank or rank
+        stands_in = isinstance(event, events.Total) and bool(self._run.steps)
+        return rank != self._lead_rank and not stands_in
+
+    def _continues_verdict(self, printed: str) -> bool:
+        stated = self._run.stated
+        if not (self._in_verdict and stated and stated.verdict):
+            return False
+        verdict = own_output.continued(stated.verdict, printed)
+        self._run.stated = events.Stated(verdict or stated.verdict)
+        self._in_verdict = verdict is not None
+        return self._in_verdict
+
+    def _take(self, event: events.Event, number: int, line: str) -> None:
+        if self._finished and not self._run.begun and self._ends(self._finished, event):
+            self._finished.take(event, line)
+            self._finished.note(line)
+            return
+        if self._starts_another(event):
+            self._next_run()
+        run = self._run
+        if isinstance(event, events.Heading):
+            self._outline.add(event.setup)
+            self._prose_above = False
+            if not (run.begun or run.scan.ended):
+                run.titled = run.titled or events.Setup(stack=event.setup.stack) != event.setup
+                run.heading, run.line = self._outline.setup(), number * run.titled
+            return
+        if isinstance(event, events.GpuSeen):
+            run.scan.feed(line)
+        elif isinstance(event, events.Command):
+            run.scan.forget_failures()  # prose above it may quote an error
+        if not run.begun and not run.titled and self._prose_above:
+            self._outline.forget_settings()
+            run.heading = self._outline.setup()
+        run.take(event, line)
+        run.note(line)
+        run.line = run.line or number
+        self._in_verdict = isinstance(event, events.Stated)
+        if run.finished:
+            run.scan.forget_failures()
+            self._hand_over_finished(next_is_own=True)
+            self._finished = run
+            self._start()
+
+    def _ends(self, finished: Run, event: events.Event) -> bool:
+        """Whether `event` still belongs to a run that already has its figures."""
+        if self._run.titled or self._run.command:
+            return False
+        match event:
+            case events.Total():
+                return finished.total is not None and finished.repeats(event)
+            case events.Step() | events.Header() | events.Entered() | events.GpuSeen():
+                return 0 < finished.totals < finished.ranks
+            case events.Timed():
+                return finished.wall_seconds is None
+            case events.Row(figures):
+                return bool(finished.epochs) and figures.epoch >= finished.epochs[-1].epoch
+        return isinstance(event, events.EpochTimed | events.StoppedEarly | events.Warned)
+
+    def _starts_another(self, event: events.Event) -> bool:
+        run = self._run
+        over = run.scan.ended or bool(run.stated) or run.wall_seconds is not None
+        match event:
+            case events.Command():
+                return run.begun or over or self._failed_under_a_name()
+            case events.Heading(setup):
+                if run.begun and not over and not setup.config.model:
+                    return run.trained and events.Setup(stack=setup.stack) != setup
+                return run.begun or over or self._failed_under_a_name()
+            case events.Header(opens=True, setup=setup):
+                before, now = run.header.said(), setup.said()
+                if not run.trained and not before.keys() & now.keys():
+                    return (
+                        over and (run.titled or run.command is not None) and not run.scan.traceback
+                    )
+                differs = any(before.get(name, value) != value for name, value in now.items())
+                return over or differs or (run.ranks == 1 and bool(run.trained or run.phase))
+            case events.Step(number=number):
+                restarted = bool(run.steps) and number == 1 < run.steps[-1].number
+                return bool(run.stated) or (restarted and run.ranks == 1) or bool(run.epoch_began)
+            case events.EpochBegan(number=number):
+                again = bool(run.epochs) and number <= run.epochs[-1].epoch
+                return again or bool(run.steps or run.columns or run.stated)
+            case events.TableBegan():
+                return run.trained
+            case events.GpuSeen():
+                return run.begun and over
+        return False
+
+    def _failed_under_a_name(self) -> bool:
+        run = self._run
+        return bool(run.titled or run.command) and run.scan.cause() is not None
+
+    def _next_run(self, *, last: bool = False) -> None:
+        run, finished = self._run, self._finished
+        is_own = run.begun or run.titled or bool(run.command or run.gpus_seen.name)
+        self._hand_over_finished(is_own)
+        if is_own or finished is None:
+            self.complete.append(run)
+        if not last:
+            self._start()
+
+    def _hand_over_finished(self, next_is_own: bool) -> None:
+        finished, scan = self._finished, self._run.scan
+        if finished is None:
+            return
+        if not next_is_own and scan.ended:
+            message = f"The process failed after its last step: {scan.evidence(None)[-1]}"
+            finished.warnings.append(Caveat(code="teardown", message=message))
+        self.complete.append(finished)
+        self._finished = None
+
+    def _start(self) -> None:
+        self._run = Run(heading=self._outline.setup())
+        self._lead_rank = self._lead_rank if self._finished else None
+        self._prose_above = False
