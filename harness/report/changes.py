@@ -86,13 +86,6 @@ def _name(change: Change, old: Survey, new: Survey) -> Entry:
         before, after = old.layout.setup_of[change.old].name, new.layout.setup_of[change.new].name
         notes.append(before if before == after else f"{before} → {after}")
     notes += wording.changed(change.old, change.new, facets.without(_ROW_FACETS, "tuning"))
-    if change.ratios:  # The pairing took these on trust.
-        notes += [
-            f"{side} {wording.title(name)} unknown"
-            for side, one in (("old", change.old), ("new", change.new))
-            for name in ("precision", "batch_size", "replicas")
-            if one.facets[name] is None and change.old.facets[name] != change.new.facets[name]
-        ]
     return Entry(wording.network(cell), notes)
 
 
@@ -103,7 +96,10 @@ def _rows(change: Change, old: Survey, new: Survey) -> list[list[Entry]]:
     if not change.ratios:
         return [[name, _side(change.old), _side(change.new), Entry(), verdict]]
     first, *others = change.ratios
-    sides = [_side(change.old, first.baseline), _side(change.new, first.subject)]
+    sides = [
+        _side(change.old, first.baseline, change.new),
+        _side(change.new, first.subject, change.old),
+    ]
     rows = [[name, *sides, _speed(first), verdict]]
     for ratio in others:
         sides = [result(change.old, ratio.baseline), result(change.new, ratio.subject)]
@@ -111,9 +107,10 @@ def _rows(change: Change, old: Survey, new: Survey) -> list[list[Entry]]:
     return rows
 
 
-def _side(cell: Cell, figure: Figure | None = None) -> Entry:
+def _side(cell: Cell, figure: Figure | None = None, partner: Cell | None = None) -> Entry:
     entry = result(cell, figure)
-    return replace(entry, notes=[*entry.notes, *wording.accuracy(cell)])
+    doubts = wording.on_trust(cell, partner) if partner else []
+    return replace(entry, notes=[*entry.notes, *wording.accuracy(cell), *doubts])
 
 
 def _speed(ratio: Ratio) -> Entry:

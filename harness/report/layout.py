@@ -14,7 +14,7 @@ _PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 PER_CELL = ("data_format", "found_batch", "fp16_options")
 _PER_ROW = without(facets.SETTINGS, "model", "precision", *PER_CELL)
 _TIE_BREAKERS = (*facets.CARDS, *PER_CELL, "tuning", *_PER_ROW)
-# Worth saying even when every run shares them, unless they have one of the plain values.
+# Worth saying even when every run shares them, unless they are at their plain value.
 _NOTABLE = (
     "log",
     "batch_size",
@@ -27,7 +27,6 @@ _NOTABLE = (
     "num_epochs",
     "options",
 )
-_PLAIN = (None, UNSET, False, "synthetic")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +103,7 @@ class Layout:
                 # Steps or a duration that are not set go without saying beside the one that is.
                 if facet != UNSET or name not in facets.LENGTH:
                     settings.setdefault(name, phrases[name][facet])
-            if settings.get("xla_compile") == "xla_compile" or "xla" in settings:
-                _name_the_kind_of_xla(settings)
+            _name_the_kind_of_xla(settings)
             found.append(Row(wording.network(alike[0]), settings, alike))
         yield from sorted(found, key=lambda row: _natural(row.title))
 
@@ -127,7 +125,7 @@ def _name_the_kind_of_xla(settings: dict[str, str]) -> None:
     """`xla` is true for both kinds, so one phrase is enough."""
     if settings.get("xla_compile") == "xla_compile":
         settings.pop("xla", None)
-    elif settings.get("xla_compile") == "no xla_compile":
+    elif "xla" in settings and settings.get("xla_compile") == "no xla_compile":
         del settings["xla_compile"]
 
 
@@ -152,8 +150,7 @@ def _known(cells: Sequence[Cell], name: str) -> set[Hashable]:
 
 def _notable(cells: Sequence[Cell], name: str) -> Hashable:
     facet = next(iter(_known(cells, name)), None)
-    plain = facet in _PLAIN or (name in ("replicas", "workers") and facet == 1)
-    return None if plain else facet
+    return None if wording.is_plain(name, facet) else facet
 
 
 def _own_notes(row: Row) -> Iterator[tuple[Cell, list[str]]]:

@@ -145,6 +145,20 @@ def changed(old: Cell, new: Cell, names: Sequence[str]) -> list[str]:
     return [" ".join(difference) for difference in differences(old.facets, new.facets, known)]
 
 
+def is_plain(name: str, facet: Hashable) -> bool:
+    """Whether a setting goes without saying: it is off, absent, or one replica."""
+    return not facet or (name in ("replicas", "workers") and facet == 1)
+
+
+def on_trust(cell: Cell, partner: Cell) -> list[str]:
+    """The settings of its partner that the cell's log neither confirms nor denies."""
+    return [
+        phrase(name, None)
+        for name in facets.without(facets.WORKLOAD, "optimizer", "fp16_options")
+        if cell.facets[name] is None and not is_plain(name, partner.facets[name])
+    ]
+
+
 def network(cell: Cell) -> str:
     return str(cell.facets["model"] or "unknown network")
 

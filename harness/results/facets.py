@@ -81,6 +81,9 @@ def of(record: Record) -> Facets:
             known |= {*SETUP} - {*DEVICE}
         if record.device.kind is not None:
             known |= {*DEVICE}
+    if config.data == "synthetic":
+        values.update(data=None)
+        known.add("data")
     known -= {"model", "precision"}
     return {name: _hashable(values[name], absent=UNSET if name in known else None) for name in ALL}
 

@@ -74,10 +74,7 @@ class Ratio:
         freedom = total**2 / sum((variance / runs) ** 2 / (runs - 1) for variance, runs in repeated)
         if len(repeated) == 1:
             total += repeated[0][0]
-
-        from scipy.special import stdtrit  # slow to import, and scipy.stats is slower still
-
-        factor = math.exp(float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(total))
+        factor = math.exp(critical_t(freedom) * math.sqrt(total))
         return self.value / factor, self.value * factor
 
     def is_slower(self, threshold_percent: float) -> bool:
@@ -97,3 +94,23 @@ class Ratio:
     def percent(self) -> float:
         """The change in speed, rounded so that 100 to 95 is not beyond a threshold of 5."""
         return round(100 * (self.value - 1), 9)
+
+
+def critical_t(freedom: float) -> float:
+    """Student's two-sided critical value at `CONFIDENCE`, for degrees of freedom from 1 up.
+
+    Importing SciPy's would take longer than all the rest of a comparison. With t = √ν tan θ, the
+    density of θ is proportional to cos^(ν-1) θ. Simpson's rule integrates that, and Newton's method
+    climbs to the angle that holds `CONFIDENCE`.
+    """
+    scale = 2 * math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2))
+    scale /= math.sqrt(math.pi)
+    weights = (1, *(4, 2) * 31, 4, 1)
+    angle, step = 0.0, math.inf
+    while step > 1e-9 * angle:
+        width = angle / (len(weights) - 1)
+        density = [scale * math.cos(i * width) ** (freedom - 1) for i in range(len(weights))]
+        held = width / 3 * sum(w * d for w, d in zip(weights, density, strict=True))
+        step = (CONFIDENCE - held) / density[-1]
+        angle += step
+    return math.sqrt(freedom) * math.tan(angle)

@@ -160,6 +160,12 @@ def test_markdown_gives_the_interval_and_the_accuracy(tmp_path):
         assert words in text
 
 
+def test_what_an_old_log_leaves_unsaid_is_shown_beside_its_figure(tmp_path):
+    log = imported(model="resnet50", precision="fp32", data="synthetic")
+    _, text = call(compare, *folders(tmp_path, [log], [run(xla=True)]), "--format=markdown")
+    assert "100.00 (images/s, batch unknown, XLA unknown)" in text
+
+
 def test_json(tmp_path):
     paths = folders(tmp_path, [run(100)], [run(50, stack=UPGRADED), run(model="vgg16")])
     status, text = call(compare, *paths, "--format=json", "--threshold=10%")

@@ -306,8 +306,9 @@ def test_an_ascii_terminal_gets_ascii_signs(tmp_path):
     assert "0.77x" in done.stdout
 
 
-def test_the_text_report_imports_nothing_heavy(tmp_path):
+@pytest.mark.parametrize("command", ["report", "compare"])
+def test_text_output_imports_nothing_heavy(tmp_path, command):
     saved(tmp_path, *mixed(), *mixed())
-    command = [sys.executable, "-X", "importtime", "-m", "harness", "report", tmp_path]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=True)
+    words = [sys.executable, "-X", "importtime", "-m", "harness", command, tmp_path, tmp_path]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=ROOT, check=True)
     assert not re.search(r"\| +(numpy|scipy|jinja2|tensorflow)$", done.stderr, re.M)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.results.figures import Figure, Measure, Ratio
+from harness.results.figures import Figure, Measure, Ratio, critical_t
 from tests.report.builders import compared, run
 
 repeats = st.lists(st.floats(0.01, 1e5), min_size=1, max_size=6)
@@ -16,6 +16,11 @@ repeats = st.lists(st.floats(0.01, 1e5), min_size=1, max_size=6)
 
 def ratio(old, new, measure=Measure.RATE):
     return Ratio(Figure(measure, tuple(old)), Figure(measure, tuple(new)))
+
+
+@pytest.mark.parametrize("freedom", [1, 1.01, 1.3, 2, 2.7, 4, 9.5, 30, 1000, 10**6])
+def test_the_critical_value_is_scipys(freedom):
+    assert critical_t(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-5)
 
 
 def test_the_interval_is_welchs():

@@ -1,0 +1,113 @@
+"""Time and memory of `report` and `compare`: `python -m benchmarks.reports [--records=N]`.
+
+Each command runs on a quarter of the records and on all of them, laid out as few cells, as many
+rows and as many columns. Linear growth shows as a factor of at most about 4.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness.protocol import Status
+from harness.results import folder
+from harness.results.record import (
+    CardTelemetry,
+    Config,
+    Device,
+    Failure,
+    Metrics,
+    Record,
+    Stack,
+    Steps,
+    Telemetry,
+)
+
+BUDGET_SECONDS, BUDGET_MB, SMALL_BUDGET_SECONDS = 30, 500, 0.5
+SHAPES = ("10 cells", "rows", "columns")
+FORMATS = ("text", "markdown", "csv", "json", "junit", "html")
+MODELS = ("alexnet", "inception3", "resnet50", "resnet152", "vgg16")
+
+
+def record(index: int, shape: str, noise: random.Random) -> Record:
+    rate, fails = noise.gauss(300, 6), index % 10 == 7
+    power = tuple(noise.gauss(250, 5) for _ in range(50))
+    return Record(
+        status=Status.KERNEL_FAILURE if fails else Status.OK,
+        host=f"node{index // 2}" if shape == "columns" else "node",
+        config=Config(
+            model=MODELS[index // 2 % 5],
+            precision=("fp32", "fp16")[index % 2],
+            batch_size=1 + index // 10 if shape == "rows" else 64,
+            replicas=1,
+        ),
+        device=Device(kind="gpu", vendor="nvidia", name="Tesla V100", arch="sm_70"),
+        stack=Stack(tensorflow="2.18.0", packages={f"nvidia-{n}": "12.5" for n in range(15)}),
+        metrics=None if fails else Metrics(images_per_sec=rate, uncertainty=0.3, tflops=7.0),
+        steps=Steps(
+            seconds=tuple(noise.gauss(0.2, 0.002) for _ in range(100)),
+            loss=tuple(noise.gauss(7, 0.1) for _ in range(100)),
+        ),
+        failure=Failure(summary="A kernel failed.", evidence=("a line",) * 5) if fails else None,
+        telemetry=Telemetry(
+            sample_seconds=tuple(range(50)),
+            cards=(CardTelemetry(mean_power_watts=250, power_watts=power),),
+        ),
+    )
+
+
+def write(root: Path, records: int, shape: str) -> str:
+    noise = random.Random(1)
+    for index in range(records):
+        (root / str(index)).mkdir(parents=True)
+        folder.save(root / str(index), record(index, shape, noise), durable=False)
+    return str(root)
+
+
+def measure(*words: str) -> tuple[float, float]:
+    """Seconds, and peak resident megabytes."""
+    started = time.monotonic()
+    process = subprocess.Popen([sys.executable, "-m", "harness", *words], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, words)
+    return time.monotonic() - started, usage.ru_maxrss / 1024
+
+
+def commands(results: str) -> dict[str, list[str]]:
+    reports = {f"report {name}": ["report", results, f"--format={name}"] for name in FORMATS}
+    return {**reports, "compare": ["compare", results, results]}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=4000)
+    records = parser.parse_args().records
+    within_budget = True
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (10, 30):
+            small = commands(write(Path(scratch, f"small{count}"), count, SHAPES[0]))
+            for name in ("report text", "compare"):
+                seconds = min(measure(*small[name])[0] for _ in range(3))
+                within_budget &= seconds < SMALL_BUDGET_SECONDS
+                print(f"{count} records in 10 cells, {name}: {seconds:.2f} s")
+        for shape in SHAPES:
+            quarter = commands(write(Path(scratch, shape, "quarter"), records // 4, shape))
+            for name, words in commands(write(Path(scratch, shape, "all"), records, shape)).items():
+                seconds, megabytes = measure(*words)
+                growth = seconds / measure(*quarter[name])[0]
+                within_budget &= seconds < BUDGET_SECONDS and megabytes < BUDGET_MB
+                print(
+                    f"{records} records as {shape}, {name}: {seconds:.1f} s, {megabytes:.0f} MB,"
+                    f" {growth:.1f} times a quarter's"
+                )
+    return 0 if within_budget else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
