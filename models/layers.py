@@ -12,6 +12,8 @@ from typing import Sequence, Tuple
 Shape = Tuple[int, ...]
 Shapes = Sequence[Shape]
 
+LEAST_EPSILON = 1.001e-5  # cuDNN 7 refuses a batch norm's 1e-5 once it is rounded to FP32
+
 
 @dataclass(frozen=True)
 class Weight:

@@ -10,6 +10,8 @@ from .network import Block, Network, Recipe, fork
 
 _NORM = BatchNorm(momentum=0.9, epsilon=1e-5, scale=True)
 _ACTIVATE = (_NORM, Relu())
+# tf_cnn_benchmarks leaves v2's leading batch norms at its library's defaults, without a scale.
+_PREACTIVATE = (BatchNorm(momentum=0.999, epsilon=1e-3, scale=False), Relu())
 
 
 def _centred_conv(filters: int, size: int, stride: int) -> Block:
@@ -47,8 +49,8 @@ def _v2(width: int, stride: int, project: bool) -> Block:
     """Activation comes first. A projection reads the activated input, an identity the raw one."""
     body = _body(width, first_stride=stride)
     if project:
-        return (_ACTIVATE, fork(Conv(4 * width, 1, stride), body), Add())
-    return (fork((), (_ACTIVATE, body)), Add())
+        return (_PREACTIVATE, fork(Conv(4 * width, 1, stride), body), Add())
+    return (fork((), (_PREACTIVATE, body)), Add())
 
 
 def _resnet(
@@ -72,9 +74,9 @@ _DEEP = Recipe(batch_size=32, cpu_batch_size=2)
 NETWORKS = (
     _resnet("resnet50", _v1, (3, 4, 6, 3), _SHALLOW),
     _resnet("resnet50_v1.5", _v1_5, (3, 4, 6, 3), _SHALLOW),
-    _resnet("resnet50_v2", _v2, (3, 4, 6, 3), _SHALLOW, last=_ACTIVATE),
+    _resnet("resnet50_v2", _v2, (3, 4, 6, 3), _SHALLOW, last=_PREACTIVATE),
     _resnet("resnet101", _v1, (3, 4, 23, 3), _DEEP),
-    _resnet("resnet101_v2", _v2, (3, 4, 23, 3), _DEEP, last=_ACTIVATE),
+    _resnet("resnet101_v2", _v2, (3, 4, 23, 3), _DEEP, last=_PREACTIVATE),
     _resnet("resnet152", _v1, (3, 8, 36, 3), _DEEP),
-    _resnet("resnet152_v2", _v2, (3, 8, 36, 3), _DEEP, last=_ACTIVATE),
+    _resnet("resnet152_v2", _v2, (3, 8, 36, 3), _DEEP, last=_PREACTIVATE),
 )

@@ -46,7 +46,9 @@ def _dispatch(words: list[str]) -> ExitStatus:
         name, *words = words
     elif words and words[0].isalpha() and (hint := suggestion(words[0], _COMMANDS)):
         raise UsageError(f"Unknown command {words[0]!r}.{hint}")
-    command = importlib.import_module(f"harness.cli.commands.{name.replace('import', 'import_logs')}")
+    command = importlib.import_module(
+        f"harness.cli.commands.{name.replace('import', 'import_logs')}"
+    )
     if _HELP_WORDS.intersection(words):
         return _show(command.HELP.strip())
     flags = FlagValues()

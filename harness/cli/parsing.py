@@ -61,7 +61,9 @@ def _read_flagfile(path: Path) -> list[str]:
     """absl's format, one flag a line, and also as editors save it and as shells quote it."""
     try:
         content = path.read_bytes()
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
     except OSError as error:
         raise UsageError(f"Cannot read the flag file {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

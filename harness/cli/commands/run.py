@@ -1,0 +1,99 @@
+"""`harness [run]`: one benchmark."""
+
+from absl.flags import FlagValues
+
+from harness.cli import parsing, run_flags
+from harness.cli.exit_status import ExitStatus
+from harness.cli.run_output import RunOutput, header, row
+from harness.protocol import Status
+from harness.results.record import Cell
+from harness.settings import Settings
+from harness.supervisor import largest_batch, plan, run
+from harness.supervisor.worker_log import WorkerLog
+
+HELP = """
+How fast does this GPU and software stack train a CNN, and if it does not, what breaks?
+
+Usage: python -m harness [COMMAND] [FLAGS]
+
+  python -m harness --model=resnet50 --use_fp16
+  python -m harness matrix --model=resnet50,vgg16 --precision=fp32,fp16
+  python -m harness report results --format=html --output=report.html
+
+Commands (each has its own --help)
+  run      one benchmark (the default)      report   the failure matrix of some results
+  matrix   every combination of settings    compare  what an upgrade changed
+  check    each kernel against the CPU      import   other tools' logs, as results
+  doctor   the GPUs, the stack, the faults  explain  why a log's run failed
+  models   the built-in networks
+
+What to run
+  --model=NAME           resnet50; or keras:EfficientNetB0, or file.py:function
+  --precision=P          fp32, tf32, fp16 or bf16; --use_fp16 is fp16
+  --batch_size=N|max     for each replica; the network's own, small on a CPU
+  --num_batches=N        timed steps, 100 (CPU: 10); or --num_epochs=N, --duration=SECONDS
+  --num_warmup_batches=N 10 (CPU: 2)
+  --data_format=F        NHWC or NCHW; the one that the device prefers
+  --optimizer=NAME       sgd, momentum, rmsprop or adam
+  --xla  --xla_compile  --forward_only
+  --data_dir=DIR, or --train_list=FILE --val_list=FILE, for real data
+
+Where
+  --device=D             auto, gpu or cpu
+  --num_gpus=N  --gpu_indices=I,J  --worker_hosts=HOST:PORT,... --task_index=I
+  --python=PATH          the interpreter whose TensorFlow is measured
+
+Failures
+  --check                check every kernel first
+  --nokernel_search      do not look for the kernel after a failure
+  --startup_timeout=S  --step_timeout=S
+
+Output
+  --output_dir=DIR       results
+  --label=TEXT  --repeats=N  --trace_file=FILE  --dry_run  --flagfile=FILE  --version
+
+tf_cnn_benchmarks' flags keep their meaning. docs/running.md has every flag.
+"""
+
+define = run_flags.define
+
+
+def main(flags: FlagValues, words: list[str]) -> ExitStatus:
+    parsing.refuse_words(flags, words)
+    settings, largest = run_flags.one(flags)
+    repeats = run_flags.repeats(flags)
+    if run_flags.value(flags, "dry_run", bool):
+        return dry_run(settings, largest=largest)
+    return benchmark(settings, largest=largest, repeats=repeats)
+
+
+def benchmark(settings: Settings, *, largest: bool, repeats: int) -> ExitStatus:
+    """Run it, `repeats` times, each printed as a whole run of its own."""
+    planned = plan.make(settings)
+    for repeat in range(repeats):
+        output = RunOutput(settings)
+        with output:
+            if largest and not repeat:
+                planned = largest_batch.find(planned, output)
+            cell = Cell(key="", repeat=repeat, largest_batch=True) if largest else None
+            outcome = run.run(planned, output, cell)
+        output.ended(outcome)
+        if outcome.interrupted and (outcome.record.status is not Status.OK or repeat + 1 < repeats):
+            return ExitStatus.INTERRUPTED
+        if outcome.record.status is not Status.OK:
+            return ExitStatus.FAILED
+    return ExitStatus.OK
+
+
+def dry_run(settings: Settings, *, largest: bool) -> ExitStatus:
+    """Show the plan as the hardware alone settles it."""
+    with plan.with_data(plan.make(settings)) as planned:
+        record = run.describe(planned, planned.session(WorkerLog()))
+    for line in header(record):
+        print(line)
+    rest = {"init_learning_rate": record.config.learning_rate, **record.config.options}
+    print(row("Settings", " ".join(f"--{name}={value}" for name, value in rest.items())))
+    print(row("Switches", " ".join(f"{k}={v}" for k, v in record.stack.environment.items())))
+    search = " The search for the largest batch would start at the size above." * largest
+    print(row("Dry run", f"nothing was started or written.{search}"))
+    return ExitStatus.OK

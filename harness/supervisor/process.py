@@ -1,0 +1,144 @@
+"""A worker process and its pipes. No worker outlives this object, or the process that holds it."""
+
+import fcntl
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.protocol import Event, Job, decode_event, encode_job
+
+_BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
+_POLL_SECONDS = 0.1
+_REAP_SECONDS = 10.0  # a process stuck in a driver cannot be killed: do not wait for ever
+_PIPE_BYTES = 2**20
+
+
+def find_interpreter(python: str | None) -> str:
+    """`--python`, else HARNESS_PYTHON, else our own. A link stays a link: it marks a venv."""
+    name = python or os.environ.get("HARNESS_PYTHON") or sys.executable
+    path = Path(name).expanduser()
+    found = shutil.which(path / "bin/python" if path.is_dir() else os.path.expanduser(name))  # noqa: PTH111
+    if found is None:
+        problem = "is not an executable Python" if path.exists() else "does not exist"
+        raise UsageError(f"{'--python' if python else 'HARNESS_PYTHON'}: {name} {problem}.")
+    return str(Path(found).absolute())
+
+
+class WorkerProcess:
+    def __init__(
+        self,
+        interpreter: str,
+        environ: Mapping[str, str],
+        on_output: Callable[[bytes], None],
+        *,
+        core_dump: bool = False,
+    ) -> None:
+        self._on_output = on_output
+        self._partial = b""
+        self._events, events_end = _pipe()
+        self._output, output_end = _pipe()
+        lifeline_end, self._lifeline = os.pipe()
+        try:
+            self._process = subprocess.Popen(
+                [interpreter, str(_BOOT), str(events_end), *["--core_dump"] * core_dump],
+                stdin=subprocess.PIPE,
+                stdout=output_end,
+                stderr=output_end,
+                pass_fds=(events_end, lifeline_end),
+                env=environ,
+                start_new_session=True,  # Ctrl-C is ours to handle, and we kill the whole group
+            )
+            _kill_group_on_close(lifeline_end, self._process.pid)
+        except OSError as error:
+            self._close_pipes()
+            raise UsageError(f"Cannot start {interpreter}: {error.strerror}.") from error
+        finally:
+            for end in (events_end, output_end, lifeline_end):
+                os.close(end)
+        self.pid = self._process.pid
+        with suppress(OSError):  # when memory runs out, the reporter should be the one to survive
+            Path(f"/proc/{self.pid}/oom_score_adj").write_text("1000")
+
+    def send(self, job: Job | None) -> None:
+        """The worker's one job; None sends it home."""
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError), self._process.stdin as pipe:
+            pipe.write(encode_job(job) if job else b"")
+
+    def read(self, *, patient: bool) -> list[Event]:
+        """Wait briefly, and return what has come.
+
+        While steps are timed, be `patient`: waking for each one would take time from the worker.
+        """
+        if patient:
+            time.sleep(_POLL_SECONDS)
+        elif select.select([self._events], [], [], _POLL_SECONDS)[0]:
+            time.sleep(0.005)  # a closed pipe is always ready
+        if output := _take(self._output):
+            self._on_output(output)
+        *lines, self._partial = (self._partial + _take(self._events)).split(b"\n")
+        return [decode_event(line) for line in lines]
+
+    def exit_code(self) -> int | None:
+        """Negative for a signal."""
+        return self._process.poll()
+
+    def python_stacks(self) -> list[str]:
+        """Where each thread is, if the worker can still say."""
+        self._signal(signal.SIGUSR1)
+        time.sleep(0.3)
+        output = _take(self._output)
+        self._on_output(output)
+        return output.decode(errors="replace").splitlines()
+
+    def end(self) -> None:
+        self._signal(signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_REAP_SECONDS)
+        self._on_output(_take(self._output))
+        self._close_pipes()
+        if self._process.stdin and not self._process.stdin.closed:
+            self.send(None)
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+    def _close_pipes(self) -> None:
+        for end in (self._events, self._output, self._lifeline):
+            os.close(end)
+
+
+def _pipe() -> tuple[int, int]:
+    """Roomy, so that the worker never waits for us between two looks."""
+    ours, theirs = os.pipe()
+    os.set_blocking(ours, False)
+    with suppress(OSError, AttributeError):
+        fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return ours, theirs
+
+
+def _take(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, _PIPE_BYTES)
+    except BlockingIOError:
+        return b""
+
+
+def _kill_group_on_close(read_end: int, group: int) -> None:
+    """Have Linux send SIGKILL to the group when the pipe's other end closes, as it does if we die.
+
+    A parent-death signal would reach only our own child, which may be a wrapper script.
+    """
+    if sys.platform == "linux":
+        fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)

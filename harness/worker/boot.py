@@ -1,0 +1,29 @@
+"""The script that the supervisor runs: `PYTHON boot.py EVENTS_FD [--core_dump]`.
+
+It makes `harness` importable without putting the folder around it on the path, since that folder
+may be the supervisor's site-packages. Any Python can parse it, so that an old one can say so.
+"""
+
+import os
+import sys
+
+if tuple(sys.version_info) < (3, 8):
+    sys.stderr.write(sys.executable + " is Python " + sys.version.split()[0] + ".\n")
+    os.write(int(sys.argv[1]), b'["Failed", {"status": "broken_stack", "summary": "Python ')
+    os.write(int(sys.argv[1]), sys.version.split()[0].encode())
+    os.write(int(sys.argv[1]), b' is too old: the worker needs 3.8 or later."}]\n')
+    sys.exit(1)
+
+import importlib.util
+from pathlib import Path
+
+here = Path(__file__).resolve().parent
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
+spec = importlib.util.spec_from_file_location("harness", here.parent / "__init__.py")
+assert spec is not None and spec.loader is not None
+sys.modules["harness"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["harness"])
+
+from harness.worker.main import main  # noqa: E402
+
+main(int(sys.argv[1]), core_dump="--core_dump" in sys.argv[2:])

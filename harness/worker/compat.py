@@ -1,0 +1,108 @@
+"""Every difference between TensorFlow 2.2 and the newest release."""
+
+from __future__ import annotations
+
+import gzip
+import importlib
+import inspect
+import re
+from pathlib import Path
+from typing import Any, Callable
+
+import tensorflow as tf
+from tensorflow.python.client import device_lib
+
+from harness.protocol import Framework
+
+Tensor = Any  # TensorFlow ships no types
+
+
+def framework() -> Framework:
+    built: dict[str, Any] = getattr(tf.sysconfig, "get_build_info", dict)()
+    details = [device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
+    is_rocm = tf.test.is_built_with_rocm()
+    capabilities = [None if is_rocm else found.get("compute_capability") for found in details]
+    return Framework(
+        tensorflow=tf.__version__,
+        build="rocm" if is_rocm else "cuda" if tf.test.is_built_with_cuda() else "cpu",
+        cuda=built.get("cuda_version"),
+        cudnn=built.get("cudnn_version"),
+        gpu_names=[found.get("device_name", "") for found in details],
+        gpu_archs=[pair and f"sm_{pair[0]}{pair[1]}" for pair in capabilities],
+    )
+
+
+def device_details(device: Any) -> dict[str, Any]:
+    """Empty before 2.3."""
+    details = getattr(tf.config.experimental, "get_device_details", None)
+    return dict(details(device)) if details else {}
+
+
+def pci_addresses() -> list[str]:
+    """Of the GPUs in use. Only the description of an open device gives them."""
+    from tensorflow.python.eager import context
+
+    context.ensure_initialized()
+    # Without the context's own configuration, this call would open every card.
+    devices = device_lib.list_local_devices(context.context().config)
+    descriptions = (gpu.physical_device_desc for gpu in devices if gpu.device_type == "GPU")
+    matches = (re.search(r"pci bus id: ([\da-fA-F:.]+)", text) for text in descriptions)
+    return [match[1].lower()[-12:] for match in matches if match]
+
+
+def set_tf32(enabled: bool) -> bool:
+    """Whether this release has TF32 (2.4 and later), where it is on by default."""
+    switch = getattr(tf.config.experimental, "enable_tensor_float_32_execution", None)
+    if switch:
+        switch(enabled)
+    return switch is not None
+
+
+def function(python_function: Callable[..., Any], *, xla: bool = False) -> Any:
+    name = "jit_compile" if "jit_compile" in inspect.signature(tf.function).parameters else None
+    options = {name or "experimental_compile": True} if xla else {}
+    return tf.function(python_function, autograph=False, **options)
+
+
+def multi_worker_strategy() -> Any:
+    home = tf.distribute
+    if not hasattr(home, "MultiWorkerMirroredStrategy"):
+        home = home.experimental
+    return home.MultiWorkerMirroredStrategy()
+
+
+def peak_memory_bytes(device: str) -> int | None:
+    """The allocator's own peak, from 2.5 on. The driver only sees the whole card reserved."""
+    try:
+        return int(tf.config.experimental.get_memory_info(device)["peak"])
+    except (AttributeError, ValueError):
+        return None
+
+
+def prepare_keras(policy: str, seed: int) -> None:
+    precision = tf.keras.mixed_precision
+    (getattr(precision, "set_global_policy", None) or precision.experimental.set_policy)(policy)
+    getattr(tf.keras.utils, "set_random_seed", tf.random.set_seed)(seed)
+
+
+def keras_compute_dtype(layer: Any) -> str:
+    return str(getattr(layer, "compute_dtype", None) or layer._compute_dtype)
+
+
+def keras_variable(weight: Any) -> Tensor:
+    """Keras 3 wraps TensorFlow's variables."""
+    return weight if isinstance(weight, tf.Variable) else weight.value
+
+
+def saved_chrome_trace(profile_folder: Path) -> bytes | None:
+    """Old profilers write Chrome's format themselves."""
+    saved = next(profile_folder.rglob("*.trace.json.gz"), None)
+    return None if saved is None else gzip.decompress(saved.read_bytes())
+
+
+def profile_message() -> Any:
+    """An empty XSpace, the message that newer profilers write."""
+    try:
+        return importlib.import_module("tensorflow.tsl.profiler.protobuf.xplane_pb2").XSpace()
+    except ImportError:
+        return importlib.import_module("tensorflow.core.profiler.protobuf.xplane_pb2").XSpace()
