@@ -55,7 +55,7 @@ def why_unpaired(unpaired: Unpaired) -> str:
         other="NEW" if unpaired.side == "old" else "OLD",
         differences=", ".join(wording.changed(cell, nearest, names)) if nearest else "",
     )
-    if unpaired.reason is Reason.NO_NETWORK and cell.facets["log"]:
+    if unpaired.reason is Reason.NO_NETWORK and cell.record.source and not cell.facets["model"]:
         return "Its log names no network. Import it with --model."
     return sentence
 

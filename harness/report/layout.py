@@ -1,8 +1,10 @@
 """Where each cell sits in the matrix, and the fewest words that tell it from its neighbours."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from harness.report import wording
 from harness.results import facets
@@ -13,6 +15,7 @@ _PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 # These follow the precision or the card by default, so one row may hold several values of them.
 PER_CELL = ("data_format", "found_batch", "fp16_options")
 _PER_ROW = without(facets.SETTINGS, "model", "precision", *PER_CELL)
+_SILENT_IF_UNSET = (*facets.LENGTH, "log")
 _TIE_BREAKERS = (*facets.CARDS, *PER_CELL, "tuning", *_PER_ROW)
 # Worth saying even when every run shares them, unless they are at their plain value.
 _NOTABLE = (
@@ -66,7 +69,13 @@ class Layout:
         networks = sorted(by_facets(cells, ["model"]).values(), key=_by_name)
         self.rows = [row for alike in networks for row in self._rows(alike)]
         self.row_of = {cell: row for row in self.rows for cell in row.cells}
-        self.cells = [cell for row in self.rows for cell in sorted(row.cells, key=by_precision)]
+        column = {setup: index for index, setup in enumerate(self.setups)}
+        self.cells = [
+            cell
+            for row in self.rows
+            for cell in sorted(row.cells, key=lambda c: (column[self.setup_of[c]], by_precision(c)))
+        ]
+        self._has_precisions = bool(_known(cells, "precision"))
         self._own_notes = {cell: notes for row in self.rows for cell, notes in _own_notes(row)}
 
     def notes(self, cell: Cell) -> list[str]:
@@ -75,10 +84,11 @@ class Layout:
 
     def details(self, cell: Cell) -> list[str]:
         """With the network's name, these identify a cell within its setup."""
-        return [wording.precision(cell), *self.row_of[cell].notes, *self.notes(cell)]
+        precision = [wording.precision(cell)] if self._has_precisions else []
+        return [*precision, *self.row_of[cell].notes, *self.notes(cell)]
 
     def name(self, cell: Cell) -> str:
-        return f"{wording.network(cell)} {', '.join(self.details(cell))}"
+        return ", ".join([wording.network(cell), *self.details(cell)])
 
     def full_name(self, cell: Cell) -> str:
         where = f" on {self.setup_of[cell].name}" if len(self.setups) > 1 else ""
@@ -95,15 +105,17 @@ class Layout:
             name: wording.contrasting(name, (cell.facets[name] for cell in cells))
             for name in {name for _, names in rows for name in names}
         }
+        logs = Counter(PurePath(str(log)).name for log in _known(cells, "log"))
         found = []
         for alike, names in rows:
             settings = {n: wording.phrase(n, v) for n in _NOTABLE if (v := _notable(alike, n))}
             for name in names:
                 facet = alike[0].facets[name]
-                # Steps or a duration that are not set go without saying beside the one that is.
-                if facet != UNSET or name not in facets.LENGTH:
+                if facet != UNSET or name not in _SILENT_IF_UNSET:
                     settings.setdefault(name, phrases[name][facet])
             _name_the_kind_of_xla(settings)
+            if (log := settings.get("log")) and logs[PurePath(log).name] == 1:
+                settings["log"] = PurePath(log).name
             found.append(Row(wording.network(alike[0]), settings, alike))
         yield from sorted(found, key=lambda row: _natural(row.title))
 

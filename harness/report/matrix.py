@@ -18,7 +18,7 @@ _USUAL_UNIT = "images/s"
 
 def matrix(survey: Survey) -> list[Section]:
     units = {wording.unit(cell, cell.figure.measure) for cell in survey.cells if cell.figure}
-    shared_unit = _USUAL_UNIT if _USUAL_UNIT in units else None
+    shared_unit = next(iter(units if len(units) == 1 else units & {_USUAL_UNIT}), None)
     place = {row: index for index, row in enumerate(survey.layout.rows)}
     tables = [_table(survey, some, place, shared_unit) for some in _batches(survey.layout.setups)]
     title = "Failure matrix"
@@ -69,6 +69,8 @@ def legend(cells: Sequence[Cell]) -> str:
             "For one run, ± is the standard error of its steps, which says nothing about the"
             " spread between runs."
         )
+    if any(figure.measure is not Measure.RATE for figure in figures):
+        sentences.append("For a time, lower is faster.")
     if any(cell.checked for cell in cells):
         sentences.append("In a checked cell, the kernels agreed with the CPU reference.")
     return " ".join(sentences)

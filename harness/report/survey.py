@@ -19,11 +19,11 @@ class Survey:
 
     @cached_property
     def precisions(self) -> list[findings.Contrast]:
-        return findings.precisions(self.cells)
+        return self._in_order(findings.precisions(self.cells))
 
     @cached_property
     def gpu_over_cpu(self) -> list[findings.Contrast]:
-        return findings.gpu_over_cpu(self.cells)
+        return self._in_order(findings.gpu_over_cpu(self.cells))
 
     @cached_property
     def scaling(self) -> list[findings.Scaling]:
@@ -36,3 +36,7 @@ class Survey:
     @cached_property
     def fastest(self) -> list[cells.Cell]:
         return findings.fastest(self.cells)
+
+    def _in_order(self, contrasts: list[findings.Contrast]) -> list[findings.Contrast]:
+        by_subject = {contrast.subject: contrast for contrast in contrasts}
+        return [by_subject[cell] for cell in self.cells if cell in by_subject]

@@ -60,6 +60,7 @@ _COUNTS = {
 }
 _ABSENCES = {
     "data": "synthetic data",
+    "forward_only": "training",
     "tool": "live",
     "gpu_indices": "default GPU",
     "pci_addresses": "no PCI address",

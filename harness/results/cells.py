@@ -15,6 +15,8 @@ from harness.results.record import CardTelemetry, Caveat, Record
 
 # Outside these, a figure is no measurement, and a ratio of two could overflow.
 _SMALLEST, _LARGEST = 1e-12, 1e15
+_MAIN_SETTINGS = ("precision", "batch_size", "name")
+_SCATTER_OF_REPEATS = 0.05  # the most that is believable, as a share of the mean
 # Read back from a worker that has started its steps.
 _LEARNED_LATE = ("pci_addresses", "tuning")
 # Known even if TensorFlow cannot be imported.
@@ -40,6 +42,11 @@ class Cell:
     def record(self) -> Record:
         """The run that knows most about the cell."""
         return self.passed[0] if self.passed else self.runs[0].record
+
+    @property
+    def network(self) -> Hashable:
+        """Its name, or the log that gave it none."""
+        return self.facets["model"] or self.facets["log"]
 
     @property
     def failures(self) -> dict[Status, int]:
@@ -130,7 +137,20 @@ def group(runs: Iterable[Stored]) -> list[Cell]:
         known.setdefault(key, found)
         members.setdefault(key, []).append(run)
     cells = [Cell(known[key], tuple(alike)) for key, alike in members.items()]
-    return [_without_interruptions(cell) for cell in _rejoin_early_failures(cells)]
+    ended = map(_without_interruptions, _rejoin_early_failures(cells))
+    return [part for cell in ended for part in _apart_if_unlike(cell)]
+
+
+def _apart_if_unlike(cell: Cell) -> list[Cell]:
+    """Logs that leave a main setting unsaid pass for repeats only while their results agree."""
+    by_log = facets.group(cell.runs, lambda run: run.record.source and run.record.source.file)
+    if len(by_log) == 1 or None not in facets.pick(cell.facets, _MAIN_SETTINGS):
+        return [cell]
+    figure = cell.figure
+    scattered = figure and (figure.deviation or 0) > _SCATTER_OF_REPEATS * figure.mean
+    if not scattered and not (cell.passed and cell.failed):
+        return [cell]
+    return [Cell({**cell.facets, "log": log}, tuple(runs)) for log, runs in by_log.items()]
 
 
 def _rejoin_early_failures(cells: list[Cell]) -> list[Cell]:

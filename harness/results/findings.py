@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from harness.results import facets, pairing
 from harness.results.cells import Cell, by_facets, ratios
 from harness.results.facets import without
-from harness.results.figures import Ratio
+from harness.results.figures import Measure, Ratio
 
 SLOW_CARD_PERCENT = 5.0
 
+_WHERE = ("cpu_fallback", "kind", "name", "arch")
 # These come with the machine, so twins on two hosts may differ in them.
 _MACHINE = (*facets.CARDS, "host", "kernel", "cpu", "driver", "interpreter", "memory_bytes")
 
@@ -30,7 +31,7 @@ def precisions(cells: Sequence[Cell]) -> list[Contrast]:
     """Every other precision against FP32, on the same cards and stack."""
     same = without(facets.WORKLOAD, "precision", "fp16_options")
     pairs = []
-    for alike in by_facets(_measured(cells), ("model", "log", *facets.SETUP)).values():
+    for alike in _by_network(cells, facets.SETUP):
         full = [cell for cell in alike if cell.facets["precision"] == "fp32"]
         others = [cell for cell in alike if cell.record.config.precision not in ("fp32", None)]
         pairs += pairing.pair(full, others, (*same, *facets.CARDS), reuse=True)
@@ -39,7 +40,7 @@ def precisions(cells: Sequence[Cell]) -> list[Contrast]:
 
 def gpu_over_cpu(cells: Sequence[Cell]) -> list[Contrast]:
     pairs = []
-    for alike in by_facets(_measured(cells), ("model", "log")).values():
+    for alike in _by_network(cells, ()):
         cpus = [cell for cell in alike if cell.facets["kind"] == "cpu"]
         gpus = [cell for cell in alike if cell.facets["kind"] == "gpu"]
         pairs += pairing.pair(cpus, gpus, facets.WORKLOAD, reuse=True)
@@ -49,9 +50,9 @@ def gpu_over_cpu(cells: Sequence[Cell]) -> list[Contrast]:
 def scaling(cells: Sequence[Cell]) -> list[Scaling]:
     """Each number of replicas against the fewest that ran, on the same host if any ran there."""
     counted = [cell for cell in _measured(cells) if _replicas(cell) > 0]
-    same = without(facets.ALL, *_MACHINE, *facets.LENGTH, "replicas", "workers", "tuning")
+    same = without(facets.ALL, *_MACHINE, *facets.LENGTH, "num_warmup_batches", "tuning")
     found = []
-    for alike in by_facets(counted, without(same, "num_warmup_batches")).values():
+    for alike in by_facets(counted, without(same, "replicas", "workers")).values():
         fewest = min(map(_replicas, alike))
         bases = [cell for cell in alike if _replicas(cell) == fewest]
         anywhere = _median(bases)
@@ -87,20 +88,21 @@ def fastest(cells: Sequence[Cell]) -> list[Cell]:
     return [cell for some in winners.values() for cell in sorted(some, key=_speed, reverse=True)]
 
 
-_WHERE = ("cpu_fallback", "kind", "name", "arch")
-
-
 def contest(cell: Cell) -> tuple[object, ...]:
     """Equal for cells whose figures can be ranked: the same network, task and measure."""
     measure = cell.figure.measure if cell.figure else None
-    is_time = measure is not None and measure.name != "RATE"
+    is_time = measure is not None and measure is not Measure.RATE
     extent = facets.pick(cell.facets, ("data", "num_epochs")) if is_time else None
-    network = facets.pick(cell.facets, ("model", "log"))
-    return network, bool(cell.facets["forward_only"]), measure, extent
+    return cell.network, bool(cell.facets["forward_only"]), measure, extent
 
 
 def _measured(cells: Iterable[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.figure]
+
+
+def _by_network(cells: Sequence[Cell], names: Sequence[str]) -> Iterable[list[Cell]]:
+    measured = _measured(cells)
+    return facets.group(measured, lambda c: (c.network, facets.pick(c.facets, names))).values()
 
 
 def _contrasts(pairs: Iterable[pairing.Pair]) -> Iterator[Contrast]:

@@ -59,6 +59,16 @@ def test_logs_that_name_no_network_are_not_taken_for_repeats():
     assert len(survey(*named).cells) == 1
 
 
+@pytest.mark.parametrize(("second", "cells"), [(101.0, 1), (220.0, 2), ("crash", 2)])
+def test_logs_that_do_not_state_their_precision_are_repeats_only_if_they_agree(second, cells):
+    def logs(**stated):
+        known = {"model": "vgg16", "batch_size": 64, "name": "V100", **stated}
+        return survey(imported(100.0, "a.log", **known), imported(second, "b.log", **known))
+
+    assert len(logs().cells) == cells
+    assert len(logs(precision="fp32").cells) == 1
+
+
 def test_a_repeat_that_failed_before_it_was_placed_stays_in_its_cell():
     placed = {"pci_addresses": ("0000:02:00.0",), "tuning": {"SWITCH": "1"}}
     (cell,) = survey(run("crash"), run(**placed), run(**placed)).cells

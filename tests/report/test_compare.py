@@ -147,7 +147,7 @@ def test_the_command_exits_1_and_says_what_changed(tmp_path):
     new = [run(80, stack=UPGRADED), run("crash", model="vgg16", stack=UPGRADED)]
     done = harness("compare", *folders(tmp_path, old, new), env={"COLUMNS": "120"})
     assert done.returncode == 1
-    for words in ("0.80×", "no repeats", "newly fails", "2.15.0 → 2.18.0", "OLD: alexnet fp32"):
+    for words in ("0.80×", "no repeats", "newly fails", "2.15.0 → 2.18.0", "OLD: alexnet, fp32"):
         assert words in done.stdout
 
 
