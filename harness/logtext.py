@@ -23,9 +23,13 @@ _LEGACY_ENCODINGS = ["cp932", "euc_jp", "gb18030", "big5", "cp949", "cp1251", "c
 _CONTROL_BYTES = bytes([*range(7), *range(14, 27), *range(28, 32)])
 _KANA = re.compile("[ぁ-んァ-ン]{2}")
 # Terminal codes, also where copying has lost or spelt out their escape character.
-_TERMINAL_CODES = re.compile(
-    r"(?:\x1b|\^\[|␛)\[[\d;?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|\x1b\(B"
-    r"|\[\d{1,2}(?:;\d{1,3}){0,6}m(?![\]a-z]\W)|[\0\ufeff\u200b]+"
+_ESCAPES = re.compile(r"\x1b(?:\[[\d;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|\(B)")
+_BARE_COLOURS = re.compile(r"\[\d{1,2}(?:;\d{1,3}){0,6}m(?!\])")
+_REPLACEMENTS = (
+    *((spelt, "\x1b[") for spelt in ("^[[", "␛[")),
+    *((invisible, "") for invisible in "\0\ufeff\u200b"),
+    ("\b", "\r"),
+    ("\xa0", " "),
 )
 _PREFIX = re.compile(
     r"""
@@ -37,7 +41,8 @@ _PREFIX = re.compile(
     | \[?\d\d:\d\d:\d\d(?:[.,]\d+)?\]?\s | \[\s*\d+\.\d+\][ ]           # ts, dmesg
     | [A-Z][a-z]{2}[ ]+\d+[ ]\d\d:\d\d:\d\d(?:[ ]\S+[ ][\w.-]+(?:\[\d+\])?:)?[ ]   # syslog
     | (?:INFO|DEBUG|WARNING|ERROR)\|(?:[^|]{0,200}\|){1,3}              # Kubeflow's launcher
-    | INFO:[\w.]{1,40}: | \[?INFO\]?(?::|[ ]-)?[ ] | I\d{4}[ ][\d:.]+[ ]+\d+[ ][\w.]+\.py:\d+\][ ]
+    | INFO:[\w.]{1,40}: | \[?INFO\]?(?::|[ ]-)?[ ]
+    | [IW]\d{4}[ ][\d:.]+[ ]+\d+[ ][\w.]+\.py:\d+\][ ]                   # absl
     | [\w.-]{1,60}[ ]+\|(?:[ ]|$)                                       # docker compose
     | \[(?:pod/)?[a-z][\w./:-]{0,100}\]:?[ ] | \(\w{1,60}[ ]pid=\d+[^)]{0,60}\)[ ]  # kubectl, Ray
     | >(?:[ ]|$)                                                        # quoted in a reply
@@ -55,8 +60,7 @@ def read_lines(stream: BinaryIO) -> Iterator[tuple[int, str]]:
     """Each line with its number, without colour codes. A redrawn line comes once for each state."""
     number, rest = 1, ""
     for chunk in chain(_decode(stream), ["\n"]):
-        text = _TERMINAL_CODES.sub("", rest + chunk).replace("\b", "\r").replace("\xa0", " ")
-        *lines, rest = text.split("\n")
+        *lines, rest = _plain(rest + chunk).split("\n")
         for line in lines:
             if "\r" in line or len(line) > MAX_LINE:
                 yield from ((number, piece) for piece in _pieces(line))
@@ -67,6 +71,12 @@ def read_lines(stream: BinaryIO) -> Iterator[tuple[int, str]]:
             *pieces, last = [*_pieces(rest)] or [""]
             yield from ((number, piece) for piece in pieces)
             rest = last + "\r" * rest.endswith("\r")
+
+
+def _plain(text: str) -> str:
+    for old, new in _REPLACEMENTS:
+        text = text.replace(old, new)
+    return _BARE_COLOURS.sub("", _ESCAPES.sub("", text))
 
 
 def _pieces(line: str) -> Iterator[str]:

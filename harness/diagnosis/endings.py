@@ -98,7 +98,7 @@ def signal_in(text: str) -> str | None:
         return _SIGNAL_BY_WORDS.get(found["words"].casefold(), UNNAMED)
     if _ABORT.match(text):
         return "SIGABRT"
-    if _CORE.search(text):
+    if ("(" in text or "（" in text) and _CORE.search(text):
         found = _ANY_WORDS.search(text)
         return _SIGNAL_BY_WORDS.get(found[0].casefold(), UNNAMED) if found else UNNAMED
     lower = text.lower()

@@ -1,6 +1,7 @@
 """From what a scan found to a verdict. Live runs and other people's logs share these rules."""
 
 import re
+from dataclasses import replace
 
 from harness.diagnosis import endings
 from harness.diagnosis.remedies import remedy
@@ -10,6 +11,10 @@ from harness.diagnosis.verdict import Context, Verdict
 from harness.protocol import Phase, Status
 
 _SUMMARY_WIDTH = 300
+_VENDOR_WORDS = {
+    "nvidia": re.compile(r"CUDA_ERROR_|cudaError|CU(?:DNN|BLAS)_STATUS_|cuInit|\bsm_\d|NVRM"),
+    "amd": re.compile(r"hipError|HIP_ERROR_|HSA_STATUS|MIOpen|miopenStatus|rocBLAS|gfx\d|/dev/kfd"),
+}
 _ABOUT_A_PEER = re.compile(
     r"(Unavailable|DeadlineExceeded|Aborted|Cancelled)Error|grpc|coordination.?(service|agent)"
     r"|/job:worker/replica:\d+/task:\d+ .{0,40}(unavailable|died|restarted)",
@@ -24,7 +29,7 @@ def first_line(text: str) -> str:
 
 def from_finding(cause: Finding, scan: Scan, context: Context, phase: Phase | None) -> Verdict:
     signature, summary = cause.signature, cause.summary
-    signal = _signal_name(scan)
+    signal, context = _signal_name(scan), _with_clues(context, cause.quote.line)
     advice = signature.remedy or remedy(signature.status, context, signal=signal, phase=phase)
     if signature.status is Status.OUT_OF_MEMORY and context.device_kind == "cpu":
         summary, advice = summary.replace("The device", "The host"), signature.remedy or HOST_REMEDY
@@ -57,6 +62,17 @@ def from_ending(scan: Scan, context: Context, phase: Phase | None) -> Verdict | 
     signal = _signal_name(scan)
     advice = remedy(status, context, signal=signal, phase=phase)
     return Verdict(status, summary, evidence, advice, phase, signal)
+
+
+def _with_clues(context: Context, line: str) -> Context:
+    """The card, as far as the line names it. ROCm builds also say "cuDNN", "NCCL" and "Cuda"."""
+    vendors = [vendor for vendor, words in _VENDOR_WORDS.items() if words.search(line)]
+    arch = re.search(r"\b(?:gfx[\da-f]{3,4}|sm_\d{2,3})", line)
+    return replace(
+        context,
+        vendor=context.vendor or (vendors[0] if len(vendors) == 1 else None),
+        arch=context.arch or (arch[0] if arch else None),
+    )
 
 
 def _signal_name(scan: Scan) -> str | None:

@@ -72,7 +72,9 @@ def _unexplained(facts: Facts, scan: Scan, context: Context) -> Verdict:
         return logged
     signal = facts.signal or endings.signal_of_exit_code(facts.exit_code or 0)
     if facts.summary:
-        status, summary = Status.ERROR, facts.summary
+        # The scan has read the same exception, and may have found its message further down.
+        is_same = scan.exception and logged and facts.summary.startswith(scan.exception[0])
+        status, summary = Status.ERROR, logged.summary if logged and is_same else facts.summary
     elif signal:
         status, summary = endings.describe_signal(signal)
         if signal == "SIGKILL" and facts.oom_killed is False:

@@ -2,18 +2,24 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from harness.diagnosis import endings, matching
 from harness.diagnosis.signature import Signature, Weight
+from harness.diagnosis.signatures.memory import ANY_MEMORY
 from harness.diagnosis.signatures.stack import LIBRARY_NOT_LOADED
 from harness.protocol import Status
 
-_LINES_PER_SIGNATURE = 3
+_LINES_PER_SIGNATURE = 2
 _EVIDENCE_LINES = 10
 _EVIDENCE_WIDTH = 500
 _LOOKING_FOR_GPUS = re.compile(r"cuInit|hipInit|retrieve \w+ device count|cuda_diagnostics")
-_FRAME = re.compile(r'File "[^"]{1,500}", line \d+(?P<source_follows>,)?')
+_FRAME = re.compile(r'File "[^"]{1,500}", line \d+')
 _NODE = re.compile(r"(?:\[\[|\{\{)(?:\{\{)?(?:[Nn]ode:? )(?P<name>[\w./-]{1,300})")
+_TRACEBACK = "Traceback (most recent call last)"
+_CURRENT_THREAD = "Current thread 0x"
+_IGNORE_CUDART = "Ignore above cudart dlerror"
+_STOCK_MESSAGE = re.compile(r"Graph execution error|root error\(s\) found")
 # Exceptions that pass on a failure from below, so that an earlier line may hold the cause.
 _OPAQUE = re.compile(
     r"(Internal|Unknown|Aborted|Cancelled|FailedPrecondition|Unavailable|DeadlineExceeded"
@@ -46,41 +52,56 @@ class Scan:
     traceback: Quote | None = None
     node: tuple[str, Quote] | None = None
     _findings: dict[tuple[Signature, bool, bool], list[Finding]] = field(default_factory=dict)
-    _source_follows: bool = False
+    _frame_indent: int | None = None
+    _line_above: tuple[str, str] = ("", "")
     _in_current_thread: bool = False
 
     def feed(self, line: str, text: str | None = None) -> None:
         """Take the next line. `text` is the line without its launcher's prefix."""
         self.lines += 1
-        text = (line if text is None else text).strip()
-        is_source, self._source_follows = self._source_follows, False
-        if not text:
+        printed = line if text is None else text
+        frame_indent, self._frame_indent = self._frame_indent, None
+        if not (text := printed.strip()):
             return
-        if 'File "' in text and (frame := _FRAME.search(text)):
-            self._source_follows = bool(frame["source_follows"])
+        if not _says_nothing(text):
+            indent = len(printed) - len(printed.lstrip())
+            is_source = frame_indent is not None and indent > frame_indent  # quoted by a traceback
+            if not is_source:
+                self._read(line, text, indent)
+        self._line_above = line, text
+
+    def _read(self, line: str, text: str, indent: int) -> None:
+        if _FRAME.search(text):
+            self._frame_indent = indent
             if self._in_current_thread:
                 self._in_current_thread, self.frame = False, self._quote(line)
             return
-        in_traceback = self.traceback is not None and not is_source
-        if exception := endings.exception_in(text, in_traceback=in_traceback):
+        if exception := endings.exception_in(text, in_traceback=self.traceback is not None):
             if "'GetPrototype'" not in text:  # printed, not raised, by a healthy import
                 self.exception = (*exception, self._quote(line))
-        elif is_source and line[:1].isspace():
-            return
-        elif "Traceback (most recent call last)" in text:
+        elif _TRACEBACK in text:
             self.traceback = self._quote(line)
         elif signal := endings.signal_in(text):
             self.last_signal_quote = self._quote(line)
             if not self.signal or self.signal[0] == endings.UNNAMED:
                 self.signal = signal, self.last_signal_quote
-        elif text.startswith("Current thread 0x"):
+        elif _CURRENT_THREAD in text:
             self._in_current_thread = True
-        elif "Ignore above cudart dlerror" in text:  # if it matters, TensorFlow says it again
+        elif _IGNORE_CUDART in text:  # if it matters, TensorFlow says it again
             self._findings.pop((LIBRARY_NOT_LOADED, True, False), None)
-        if not self.node and "ode" in text and (node := _NODE.search(text)):
+        if not self.node and (node := _NODE.search(text)):
             self.node = node["name"], self._quote(line, node.start())
-        if found := matching.match(line):
+            self._take_message_above_node()
+        if found := matching.match(text):
             self._add(found, line)
+
+    def _take_message_above_node(self) -> None:
+        """An error in a graph has a stock first line. Its message stands above the node's name."""
+        if self.exception and _STOCK_MESSAGE.search(self.exception[1]):
+            (line, text), kind = self._line_above, self.exception[0]
+            if self.exception[1] not in text:
+                quote = Quote(self.lines - 1, self._quote(line).line)
+                self.exception = kind, f"{kind}: {text}", quote
 
     def _quote(self, line: str, column: int = 0) -> Quote:
         start = column - 100 if len(line) > _EVIDENCE_WIDTH < column + 200 else 0
@@ -129,7 +150,8 @@ class Scan:
         raised = [finding for finding in found if finding.raised]
         if any(finding.signature.weight >= Weight.CAUSE for finding in raised):
             roots = [finding for finding in found if finding.signature.weight is Weight.ROOT]
-            found = raised + roots
+            alike = {finding.signature.status for finding in raised}
+            found = roots + [finding for finding in found if finding.signature.status in alike]
         elif self.exception and not (raised or self.signal or _OPAQUE.fullmatch(self.exception[0])):
             return None
         if not survivable:
@@ -155,13 +177,26 @@ class Scan:
         return tuple(dict.fromkeys(quote.line for quote in kept))
 
 
+@lru_cache(maxsize=2048)
+def _says_nothing(text: str) -> bool:
+    """True of most lines, and most lines recur."""
+    return not (
+        any(words in text for words in (_TRACEBACK, _CURRENT_THREAD, _IGNORE_CUDART, 'File "'))
+        or ("ode" in text and _NODE.search(text))
+        or endings.exception_in(text, in_traceback=True)
+        or endings.signal_in(text)
+        or matching.match(text)
+    )
+
+
 def heaviest(findings: list[Finding]) -> Finding | None:
-    """Among equals, a fatal line goes before one that can be survived, then the earlier line."""
+    """Among equals, a fatal and exact line goes first, then the earlier line."""
 
     def rank(finding: Finding) -> tuple[int, bool, bool, int]:
         signature = finding.signature
         # A worker that fails takes its peers' collectives down, so any local cause is better.
         is_echo = signature.status is Status.COLLECTIVE_FAILURE
-        return -signature.weight, signature.survivable, is_echo, finding.quote.number
+        is_vague = signature.survivable or signature is ANY_MEMORY
+        return -signature.weight, is_vague, is_echo, finding.quote.number
 
     return min(findings, key=rank, default=None)

@@ -1,8 +1,7 @@
-"""Which device a log speaks of: from TensorFlow's own lines, or from a name that a person typed."""
+"""What a device's name tells of it."""
 
 import re
 
-from harness.importers.events import GpuSeen
 from harness.results.record import Device
 
 _SUFFIXES = r"(?:[ _-]?(?:Ti|Super|XTX|XT|SXM\d?|PCIe|NVL|\d{1,3} ?GB)(?![a-z])){0,4}"
@@ -41,28 +40,6 @@ _ARCHITECTURES = {
     "sm_90": r"H[12]00",
     "sm_120": r"RTX ?50[5-9]0",
 }
-_NAME = re.compile(
-    r"(?:device: \d+, name: |^(?:pciBusID: \S+ )?name: )(?P<name>.{1,120}?)"
-    r"(?:, pci bus id|\)(?: with|$)| computeCapability| major: |\s+ROCm AMD|$)"
-)
-_CAPABILITY = re.compile(r"(?:compute ?capability:? |major: )(\d+)(?:\.| minor: )(\d)", re.I)
-_ISA = re.compile(r"(?:AMD ?GPU ISA|with AMDGPU \w+) ?: ?(gfx[\da-f]+)")
-
-
-def read(text: str) -> GpuSeen | None:
-    if "name: " not in text and not text.startswith("AMDGPU ISA"):
-        return None
-    named, isa, capability = _NAME.search(text), _ISA.search(text), _CAPABILITY.search(text)
-    name = named["name"].strip() if named else None
-    if isa:
-        device = Device(vendor="amd", name=name, arch=isa[1])
-    elif capability and name:
-        device = Device(vendor="nvidia", name=name, arch=f"sm_{capability[1]}{capability[2]}")
-    elif name and ("device: " in text or "Radeon" in name):
-        device = Device(name=name)
-    else:
-        return None
-    return GpuSeen(device, used="Creat" in text and "gpu:" in text.lower())
 
 
 def from_name(name: str) -> Device:

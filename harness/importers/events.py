@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import astuple, replace
 
 from harness.diagnosis.verdict import Verdict
 from harness.protocol import Phase
-from harness.results.record import Caveat, Config, Device, Epoch, Stack
+from harness.results.record import Caveat, Config, Device, Epoch, Metrics, Stack
 
-_Part = TypeVar("_Part", Config, Device, Stack)
+_Part = TypeVar("_Part", Config, Device, Stack, Metrics)
 
 TF_CNN_BENCHMARKS, HARNESS, KERAS, CHAINER = "tf_cnn_benchmarks", "harness", "keras", "chainer"
 # A loss as Python, NumPy and C print it.
@@ -40,7 +40,8 @@ def _said(part: _Part) -> dict[str, object]:
     blank = type(part)()
     if part == blank:
         return {}
-    return {name: value for name, value in asdict(part).items() if value != getattr(blank, name)}
+    values = zip(part.__struct_fields__, astuple(part), astuple(blank), strict=True)
+    return {name: value for name, value, unsaid in values if value != unsaid}
 
 
 def filled(part: _Part, other: _Part) -> _Part:
@@ -64,12 +65,13 @@ class Command:
 
 @dataclass(frozen=True)
 class Header:
-    """A line that a tool prints of its settings, before it trains."""
+    """A line of the form `Name: value`, mostly a setting that a tool prints before it trains."""
 
     tool: str | None
     setup: Setup = field(default_factory=Setup)
     opens: bool = False  # the tool prints it before any other
     global_batch: int | None = None
+    metrics: Metrics | None = None
     ranks: int | None = None  # processes that each print the whole job's figures
 
 
@@ -79,6 +81,16 @@ class GpuSeen:
 
     device: Device
     used: bool = False
+
+
+@dataclass(frozen=True)
+class StartingUp:
+    """A line that a process prints only before it trains."""
+
+
+@dataclass(frozen=True)
+class XlaCompiled:
+    """TensorFlow says so once, whoever asked for XLA."""
 
 
 @dataclass(frozen=True)
@@ -151,4 +163,16 @@ class Warned:
 
 
 Progress = Step | Total | EpochBegan | EpochTimed | StoppedEarly | TableBegan | Row
-Event = Heading | Command | Header | GpuSeen | Entered | Progress | Timed | Stated | Warned
+Event = (
+    Heading
+    | Command
+    | Header
+    | GpuSeen
+    | StartingUp
+    | XlaCompiled
+    | Entered
+    | Progress
+    | Timed
+    | Stated
+    | Warned
+)

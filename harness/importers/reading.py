@@ -82,7 +82,7 @@ def _setup(run: Run, said: Setup, defaults: Setup, fell_back: bool) -> Setup:
         config = replace(config, num_epochs=run.epoch_began.of)
     if run.xla_seen and config.xla is None:
         config = replace(config, xla=True)
-    if run.total:
+    if run.total and run.total.unit != "images":
         config = replace(config, unit=run.total.unit)
     if run.tool == events.CHAINER and run.command and config.model is None:
         config = replace(config, model=run.command.chainer_example)
@@ -196,7 +196,7 @@ def _metrics(run: Run) -> Metrics:
         uncertainty=last.uncertainty if last else None,
         jitter=last.jitter if last else None,
         first_loss=first_loss,
-        seconds_per_epoch=_seconds_per_epoch(run),
+        seconds_per_epoch=run.printed.seconds_per_epoch or _seconds_per_epoch(run),
         wall_seconds=run.wall_seconds,
         validation_accuracy=run.epochs[-1].validation_accuracy if run.epochs else None,
     )

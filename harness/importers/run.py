@@ -10,7 +10,7 @@ from harness.diagnosis.scan import Scan
 from harness.importers import events
 from harness.importers.events import Setup, filled
 from harness.protocol import Phase
-from harness.results.record import Caveat, Device, Epoch
+from harness.results.record import Caveat, Device, Epoch, Metrics
 
 # Of steps, epochs and warnings, no more than this are kept. The figures still cover them all.
 _MAX_KEPT = 20_000
@@ -42,6 +42,7 @@ class Run:
     columns: tuple[str, ...] | None = None
     stopped_early: bool = False
     wall_seconds: float | None = None
+    printed: Metrics = field(default_factory=Metrics)  # our own figures above the total
 
     non_finite: str | None = None
     stated: events.Stated | None = None
@@ -65,7 +66,7 @@ class Run:
         """Whether the log shows the last step."""
         if self.total or (self.stated and not self.stated.verdict):
             return True
-        if not self.epochs or self.steps:
+        if not self.epochs or self.tool not in (events.KERAS, events.CHAINER):
             return False
         planned = self.epoch_began.of if self.epoch_began else self.setup().config.num_epochs
         return self.stopped_early or self.epochs[-1].epoch >= (planned or math.inf)
@@ -104,6 +105,8 @@ class Run:
                 self.gpus_seen = filled(self.gpus_seen, device)
                 if used and device not in self.gpus_used:
                     self.gpus_used = [*self.gpus_used[:7], device]
+            case events.XlaCompiled():
+                self.xla_seen = True
             case events.Entered(phase):
                 self.phase = phase
             case events.Timed(seconds):
@@ -129,6 +132,8 @@ class Run:
         if self.tool != events.HARNESS:
             self.tool = event.tool or self.tool
         self.header = self.header.over(event.setup)
+        if event.metrics:
+            self.printed = filled(event.metrics, self.printed)
         self.global_batch = event.global_batch or self.global_batch
         self.ranks = max(self.ranks, event.ranks or 1)
 

@@ -2,28 +2,34 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from harness import logtext
 from harness.importers import (
     chainer,
-    devices,
     events,
     headings,
     keras,
     own_output,
     shell,
+    tensorflow_log,
     tf_cnn_benchmarks,
 )
 from harness.importers.run import Run
 from harness.results.record import Caveat
 
-_READERS = (own_output.read, tf_cnn_benchmarks.read, keras.read, chainer.read, shell.read)
-# Lines of TensorFlow's, absl's and Python's own logging, of which only devices matter here.
-_LOGGED = re.compile(r"[IWEF] [\w/.-]+:\d+\] |[IWEF]\d{4} \d\d:|WARNING:")
-_STARTING_UP = re.compile(
-    r"cpu_feature_guard|oneDNN custom operations|call to (?:cu|hip)Init"
-    r"|dynamic library '?(?:lib)?(?:cudart|cuda\.|amdhip|hip_hcc)|Cannot dlopen|Ignoring visible"
+_READERS = (
+    own_output.read,
+    tf_cnn_benchmarks.read,
+    keras.read,
+    chainer.read,
+    shell.read,
+    tensorflow_log.read,
+    headings.read,
 )
+# Lines of TensorFlow's, absl's and Python's own logging, which no tool's reader need try.
+_LOGGED = re.compile(r"[IWEF] [\w/.-]+:\d+\] |[IWEF]\d{4} \d\d:|WARNING:")
+_LETTER = re.compile(r"[^\W\d]")
 _BETWEEN_REPEATS = re.compile(
     r"\W*(?:(?i:run|trial|try)\W*\d+\W*)?|Step\s+Img/sec.*|(?:user|sys)\s.*"
 )
@@ -38,6 +44,18 @@ def runs(lines: Iterable[tuple[int, str]]) -> Iterator[Run]:
             yield from splitter.complete
             splitter.complete = []
     yield from splitter.end()
+
+
+@lru_cache(maxsize=2048)  # most lines of a log recur
+def _read(text: str) -> events.Event | None:
+    if not _LETTER.search(text):
+        return None
+    if _LOGGED.match(text) and "/sec:" not in text:
+        return tensorflow_log.read(text)
+    for read in _READERS:
+        if event := read(text):
+            return event
+    return None
 
 
 class _Splitter:
@@ -57,38 +75,27 @@ class _Splitter:
     def feed(self, number: int, line: str) -> None:
         rank, printed = logtext.without_prefix(line)
         text = printed.strip()
-        if not text or self._continues_verdict(printed):
+        if not text or (self._in_verdict and self._continues_verdict(printed)):
             return
-        event = self._read(text)
-        if event and not self._is_echo(event, rank):
+        event = _read(text)
+        if table := self._run.columns or (self._finished and self._finished.columns):
+            event = chainer.read_row(text, table) or event
+        if isinstance(event, events.StartingUp):
+            if self._run.trained or (self._run.begun and self._run.scan.ended):
+                self._next_run()
+        elif event and not self._is_echo(event, rank):
             self._take(event, number, line)
             return
         run = self._run
-        if (run.trained or (run.begun and run.scan.ended)) and _STARTING_UP.search(text):
-            self._next_run()
-        self._run.scan.feed(line, printed)
-        self._run.note(line)
-        if self._run.scan.ended:
-            self._run.line = self._run.line or number
-        if not self._prose_above and not _BETWEEN_REPEATS.fullmatch(text):
-            self._prose_above = True
-        if "Compiled cluster using XLA" in text:
-            self._run.xla_seen = True
+        run.scan.feed(line, printed)
+        run.note(line)
+        if not run.line and run.scan.ended:
+            run.line = number
+        self._prose_above = self._prose_above or not _BETWEEN_REPEATS.fullmatch(text)
 
     def end(self) -> list[Run]:
         self._next_run(last=True)
         return self.complete
-
-    def _read(self, text: str) -> events.Event | None:
-        if _LOGGED.match(text) and "/sec:" not in text:
-            return devices.read(text)
-        table = self._run.columns or (self._finished.columns if self._finished else None)
-        if table and (row := chainer.read_row(text, table)):
-            return row
-        for read in _READERS:
-            if event := read(text):
-                return event
-        return devices.read(text) or headings.read(text)
 
     def _is_echo(self, event: events.Event, rank: str | None) -> bool:
         """Every rank prints the whole job's figures, so one rank's are enough."""
@@ -100,10 +107,11 @@ class _Splitter:
 
     def _continues_verdict(self, printed: str) -> bool:
         stated = self._run.stated
-        if not (self._in_verdict and stated and stated.verdict):
-            return False
-        verdict = own_output.continued(stated.verdict, printed)
-        self._run.stated = events.Stated(verdict or stated.verdict)
+        verdict = (
+            own_output.continued(stated.verdict, printed) if stated and stated.verdict else None
+        )
+        if verdict:
+            self._run.stated = events.Stated(verdict)
         self._in_verdict = verdict is not None
         return self._in_verdict
 

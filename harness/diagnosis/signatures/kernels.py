@@ -87,6 +87,16 @@ SYMPTOMS = (
     Signature(
         status=Status.KERNEL_FAILURE,
         weight=Weight.SYMPTOM,
+        summary="cuDNN or MIOpen could not start on this GPU",
+        patterns=(r"could not create (?:cudnn|miopen) handle",),
+        remedy="TensorFlow may have left the library no memory: pass --allow_growth (or set "
+        "TF_FORCE_GPU_ALLOW_GROWTH=true) and end other users of the card. Otherwise run "
+        "`python -m harness doctor`.",
+        example="Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR",
+    ),
+    Signature(
+        status=Status.KERNEL_FAILURE,
+        weight=Weight.SYMPTOM,
         summary="A kernel failed to compile",
         patterns=(
             r"Code object build failed",
@@ -144,9 +154,6 @@ SYMPTOMS = (
         patterns=(
             r"MIOpen Error: ",
             r"rocBLAS error",
-            r"status == miopenStatusSuccess",
-            r"status == CUDNN_STATUS_SUCCESS",
-            r"could not create (?:cudnn|miopen) handle",
             r"GPU sync failed",
             r"Unexpected Event status",
             r"stream did not block host until done",

@@ -8,6 +8,13 @@ HOST_REMEDY = (
     "(`ulimit -v`, the container's --memory, the job's --mem)."
 )
 
+ANY_MEMORY = Signature(
+    status=Status.OUT_OF_MEMORY,
+    summary="Memory ran out",
+    patterns=(r"ResourceExhaustedError", r"Resource exhausted:", r"RESOURCE_EXHAUSTED"),
+    example="tensorflow.python.framework.errors_impl.ResourceExhaustedError: 2 root error(s)",
+)
+
 ROWS = (
     Signature(
         status=Status.OUT_OF_MEMORY,
@@ -100,10 +107,5 @@ ROWS = (
         example="OOM when allocating tensor with shape[64,64,224,224] and type float on "
         "/job:localhost/replica:0/task:0/device:GPU:0 by allocator GPU_0_bfc",
     ),
-    Signature(
-        status=Status.OUT_OF_MEMORY,
-        summary="Memory ran out",
-        patterns=(r"ResourceExhaustedError", r"Resource exhausted:", r"RESOURCE_EXHAUSTED"),
-        example="tensorflow.python.framework.errors_impl.ResourceExhaustedError: 2 root error(s)",
-    ),
+    ANY_MEMORY,
 )

@@ -51,6 +51,8 @@ COLLECTIVES = (
             r"Error reported (?:from|to) (?:/job:worker|coordination service)",
             r"task:\d+ (?:heartbeat timeout|is unavailable|unexpectedly tried to connect)",
             r"tasks are unhealthy \(stopped sending heartbeats",
+            r"Bad status from Complete(?:Group|Instance)Distributed",
+            r"incarnation doesn't match",
             r"Barrier timed out",
             r"Cluster check alive failed",
             r"Horovod has been shut down",
