@@ -186,9 +186,9 @@ def _setups(cells: Sequence[Cell]) -> list[Setup]:
     for name in without(facets.SETUP, *facets.DEVICE) + facets.DEVICE:
         still_tied: list[list[Cell]] = []
         for alike in (some for some in tied if len(some) > 1):
-            parts = facets.group(alike, lambda cell: cell.facets[name])  # noqa: B023
+            parts = by_facets(alike, [name])
             if len(parts) > 1:
-                phrases = wording.contrasting(name, parts)
+                phrases = wording.contrasting(name, (cell.facets[name] for cell in alike))
                 for cell in alike:
                     notes[cell].append(phrases[cell.facets[name]])
             still_tied += parts.values()

@@ -11,7 +11,7 @@ from harness.results.cells import Cell
 from harness.results.findings import SLOW_CARD_PERCENT, Contrast
 
 # A ratio says so where its two sides differ in these.
-_ASIDES = ("data_format", "found_batch", *facets.LENGTH, "learning_rate")
+_ASIDES = ("batch_size", "data_format", "found_batch", *facets.LENGTH, "learning_rate")
 
 
 def precisions(survey: Survey) -> list[Section]:

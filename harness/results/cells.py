@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.protocol import Status
+from harness.protocol import Phase, Status
 from harness.results import facets
 from harness.results.facets import Facets
 from harness.results.figures import Figure, Measure, Ratio
@@ -57,6 +57,14 @@ class Cell:
     def status(self) -> Status:
         """`ok` only if every repeat was."""
         return next(iter(self.failures), Status.OK)
+
+    @property
+    def never_started(self) -> bool:
+        """Then its device and layout, if it names any, are only what was expected."""
+        failure = self.record.failure
+        at_startup = failure is not None and failure.phase is Phase.STARTUP
+        is_blind = self.record.source is None and self.facets["tensorflow"] is None
+        return not self.passed and (at_startup or is_blind)
 
     @property
     def warnings(self) -> list[Caveat]:
@@ -131,7 +139,7 @@ def group(runs: Iterable[Stored]) -> list[Cell]:
     """Cells, in the order first met. An interrupted run counts only if it was never redone."""
     known: dict[tuple[Hashable, ...], Facets] = {}
     members: dict[tuple[Hashable, ...], list[Stored]] = {}
-    for run in runs:
+    for run in _without_resumed(list(runs)):
         found = facets.of(run.record)
         key = facets.pick(found, facets.ALL)
         known.setdefault(key, found)
@@ -139,6 +147,21 @@ def group(runs: Iterable[Stored]) -> list[Cell]:
     cells = [Cell(known[key], tuple(alike)) for key, alike in members.items()]
     ended = map(_without_interruptions, _rejoin_early_failures(cells))
     return [part for cell in ended for part in _apart_if_unlike(cell)]
+
+
+def _without_resumed(runs: list[Stored]) -> list[Stored]:
+    """`matrix --resume` gives a run the name of the interrupted one that it replaces."""
+
+    def name(record: Record) -> Hashable:
+        return (record.cell.key, record.host) if record.cell and record.cell.key else None
+
+    ended = {name(run.record) for run in runs if run.record.status is not Status.INTERRUPTED}
+    ended.discard(None)
+    return [
+        run
+        for run in runs
+        if run.record.status is not Status.INTERRUPTED or name(run.record) not in ended
+    ]
 
 
 def _apart_if_unlike(cell: Cell) -> list[Cell]:
@@ -161,7 +184,7 @@ def _rejoin_early_failures(cells: list[Cell]) -> list[Cell]:
     for cell in sorted(live, key=lambda cell: (not cell.passed, _unknowns(cell))):
         ties = [_tie(cell, facets.without(facets.ALL, *_LEARNED_LATE)), *_matrix_names(cell)]
         start = _tie(cell, _KNOWN_FIRST)
-        never_started = cell.facets["tensorflow"] is None and cell.facets["packages"]
+        never_started = cell.never_started and cell.facets["packages"]
         asked = [] if cell.passed else [*ties, start] if never_started else ties
         fellows = {f for tie in asked for f in families.get(tie, ()) if _knows_all_of(f, cell)}
         if len(fellows) == 1:
@@ -177,7 +200,7 @@ def _tie(cell: Cell, names: Sequence[str]) -> Hashable:
 
 
 def _matrix_names(cell: Cell) -> set[str]:
-    return {run.record.cell.key for run in cell.runs if run.record.cell}
+    return {run.record.cell.key for run in cell.runs if run.record.cell} - {""}
 
 
 def _unknowns(cell: Cell) -> int:

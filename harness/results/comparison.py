@@ -111,13 +111,14 @@ def _pairs(olds: Sequence[Cell], news: Sequence[Cell]) -> Iterator[pairing.Pair]
 def _objection(old: Cell, new: Cell, *, has_own_kind: bool) -> Reason | None:
     same_device = not facets.differing(old.facets, new.facets, _CARD_MODEL)
     # The default layout follows the card. On one card, another layout is another benchmark.
-    if same_device and facets.differing(old.facets, new.facets, ["data_format"]):
+    started = not (old.never_started or new.never_started)
+    if same_device and started and facets.differing(old.facets, new.facets, ["data_format"]):
         return Reason.OTHER_SETTINGS
-    if not same_device and has_own_kind and _works(old) and _works(new):
+    if old.failed or new.failed or _fell_back(old, new) or _fell_back(new, old):
+        return None
+    if not same_device and has_own_kind:
         return Reason.OTHER_DEVICE
-    if _works(old) and _works(new) and not ratios(old, new):
-        return Reason.NO_FIGURE
-    return None
+    return None if ratios(old, new) else Reason.NO_FIGURE
 
 
 def _wiped_out(
@@ -132,20 +133,33 @@ def _wiped_out(
     stand for several old cells.
     """
     working = [cell for cell in olds if cell.passed and cell not in refused]
-    blind = {cell for cell in news if not cell.passed and cell.facets["tensorflow"] is None}
-    free = [cell for cell in news if cell not in paired or cell in blind]
+    free = [cell for cell in news if cell not in paired and not cell.never_started]
+    never_started = [cell for cell in news if cell.never_started]
+    on_gpus = [cell for cell in working if cell.facets["kind"] == "gpu"]
+    no_gpu = [cell for cell in _rest(news, paired) if _found_no_gpu(cell)]
+    groups = (
+        *pairing.candidates(working, free, (*facets.WORKLOAD, "data_format")),
+        *pairing.candidates(working, never_started, facets.WORKLOAD),
+        *pairing.candidates(on_gpus, no_gpu, facets.WORKLOAD_ON_ANY_DEVICE),
+    )
     heirs: dict[Cell, Cell] = {}
     survivors: set[Cell] = set()
-    for some, successors in pairing.candidates(working, free, (*facets.WORKLOAD, "data_format")):
-        if any(cell.passed for cell in successors):
+    for some, successors in groups:
+        if any(cell.passed and not _fell_back(some[0], cell) for cell in successors):
             survivors.update(some)
         else:
             heirs |= {cell: successors[0] for cell in some if cell not in heirs}
     yield from ((cell, heir) for cell, heir in heirs.items() if cell not in survivors)
 
 
-def _works(cell: Cell) -> bool:
-    return not cell.failed and not cell.facets["cpu_fallback"]
+def _found_no_gpu(cell: Cell) -> bool:
+    return bool(cell.facets["cpu_fallback"]) or (
+        cell.never_started and cell.facets["kind"] == "cpu"
+    )
+
+
+def _fell_back(meant: Cell, ran: Cell) -> bool:
+    return meant.facets["kind"] == "gpu" and bool(ran.facets["cpu_fallback"])
 
 
 def _change(old: Cell, new: Cell, threshold_percent: float) -> Change:
@@ -154,14 +168,14 @@ def _change(old: Cell, new: Cell, threshold_percent: float) -> Change:
 
 
 def _outcome(old: Cell, new: Cell, found: Sequence[Ratio], threshold_percent: float) -> Outcome:
-    lost_its_gpu = old.facets["kind"] != "cpu" and new.facets["cpu_fallback"]
+    lost_its_gpu = _fell_back(old, new)
     if (old.passed and (lost_its_gpu or not new.passed)) or (new.failed and not old.failed):
         return Outcome.NEWLY_FAILS
     if any(ratio.is_slower(threshold_percent) for ratio in found):
         return Outcome.SLOWER
-    if new.failed or (old.failed and not _works(new)):
+    if new.failed or lost_its_gpu:
         return Outcome.STILL_FAILS
-    if old.failed or (old.facets["cpu_fallback"] and new.facets["kind"] == "gpu"):
+    if old.failed or _fell_back(new, old):
         return Outcome.NEWLY_WORKS
     if any(ratio.is_faster(threshold_percent) for ratio in found):
         return Outcome.FASTER

@@ -48,6 +48,8 @@ WORKLOAD = (
     "options",
     "fp16_options",
 )
+# A CPU's default batch is smaller than a GPU's.
+WORKLOAD_ON_ANY_DEVICE = tuple(name for name in WORKLOAD if name != "batch_size")
 LENGTH = ("num_batches", "num_epochs", "duration_seconds")
 
 # A live run knows these from its flags, however early it fails.

@@ -43,13 +43,16 @@ def gpu_over_cpu(cells: Sequence[Cell]) -> list[Contrast]:
     for alike in _by_network(cells, ()):
         cpus = [cell for cell in alike if cell.facets["kind"] == "cpu"]
         gpus = [cell for cell in alike if cell.facets["kind"] == "gpu"]
-        pairs += pairing.pair(cpus, gpus, facets.WORKLOAD, reuse=True)
+        exact = pairing.pair(cpus, gpus, facets.WORKLOAD, reuse=True)
+        served = {gpu for _, gpu in exact}
+        rest = [gpu for gpu in gpus if gpu not in served]
+        pairs += exact + pairing.pair(cpus, rest, facets.WORKLOAD_ON_ANY_DEVICE, reuse=True)
     return list(_contrasts(pairs))
 
 
 def scaling(cells: Sequence[Cell]) -> list[Scaling]:
     """Each number of replicas against the fewest that ran, on the same host if any ran there."""
-    counted = [cell for cell in _measured(cells) if _replicas(cell) > 0]
+    counted = [cell for cell in _measured(cells) if 0 < _replicas(cell) < 2**31]
     same = without(facets.ALL, *_MACHINE, *facets.LENGTH, "num_warmup_batches", "tuning")
     found = []
     for alike in by_facets(counted, without(same, "replicas", "workers")).values():

@@ -88,7 +88,8 @@ def test_a_repeat_that_never_started_joins_only_the_same_packages():
 
 def test_an_interrupted_run_that_was_resumed_leaves_no_mark():
     name = Cell(key="k", repeat=0)
-    found = survey(run("interrupted", cell=name, batch_size=None, tensorflow=None), run(cell=name))
+    expected = {"data_format": "NHWC", "tensorflow": None}
+    found = survey(run("interrupted", cell=name, **expected), run(cell=name))
     assert ([cell.status for cell in found.cells], found.runs, found.redone) == (["ok"], 1, 1)
 
 

@@ -72,8 +72,17 @@ def test_time_per_epoch_compares():
 def test_losing_the_gpu_is_a_new_failure_however_fast_the_cpu():
     fell_back = run(100, device=CPU, warnings=(FALLBACK,))
     assert outcomes([run(100)], [fell_back]) == ["newly_fails"]
+    with_cpu_defaults = run(5, device=CPU, warnings=(FALLBACK,), batch_size=8)
+    assert outcomes([run(100)], [with_cpu_defaults]) == ["newly_fails"]
     assert outcomes([fell_back], [run(100)]) == ["newly_works"]
     assert outcomes([fell_back], [fell_back]) == ["unchanged"]
+
+
+def test_a_machine_that_never_had_a_gpu_compares_like_any_other():
+    no_gpu = {"device": CPU, "warnings": (FALLBACK,)}
+    assert outcomes([run("crash", **no_gpu)], [run(**no_gpu)]) == ["newly_works"]
+    assert outcomes([imported(model="resnet50")], [run(**no_gpu)]) == ["unchanged"]
+    assert outcomes([run("no_device")], [run(**no_gpu)]) == ["still_fails"]
 
 
 def test_a_stack_that_cannot_start_fails_every_cell_that_it_could_have_been():
@@ -81,6 +90,12 @@ def test_a_stack_that_cannot_start_fails_every_cell_that_it_could_have_been():
     assert outcomes(old, [stillborn()]) == ["newly_fails"] * 3
     assert outcomes(old, [stillborn(config=Config())]) == ["newly_fails"] * 4
     assert outcomes([stillborn()], [run()]) == ["newly_works"]
+
+
+def test_the_layout_that_a_broken_stack_expected_does_not_hide_its_failure():
+    assert outcomes([run(data_format="NHWC")], [run("broken_stack", tensorflow=None)]) == [
+        "newly_fails"
+    ]
 
 
 def test_one_broken_machine_among_two_is_found():

@@ -48,6 +48,12 @@ def test_each_gpu_is_set_against_the_one_cpu():
     assert sorted(values(survey(*runs).gpu_over_cpu)) == [10, 20]
 
 
+def test_a_cpu_with_the_same_batch_is_preferred_to_one_with_its_own_default():
+    small, same = run(5.0, device=CPU, batch_size=8), run(10.0, device=CPU)
+    assert values(survey(small, run(100.0)).gpu_over_cpu) == [20]
+    assert values(survey(small, same, run(100.0)).gpu_over_cpu) == [10]
+
+
 def test_a_run_that_fell_back_is_not_a_gpu():
     assert survey(run(10.0, device=CPU), run(12.0, warnings=(FALLBACK,))).gpu_over_cpu == []
 

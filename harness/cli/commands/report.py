@@ -97,6 +97,7 @@ def name_skipped(survey: Survey) -> None:
 
 
 def output_path(word: str | None) -> Path | None:
+    """The shell leaves the ~ of `--output=~/file`. Unlike Path's, this expansion never raises."""
     return Path(os.path.expanduser(word)) if word and word != "-" else None  # noqa: PTH111
 
 
