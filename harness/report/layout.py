@@ -20,15 +20,8 @@ _TIE_BREAKERS = (*facets.CARDS, *PER_CELL, "tuning", *_PER_ROW)
 # Worth saying even when every run shares them, unless they are at their plain value.
 _NOTABLE = (
     "log",
-    "batch_size",
-    "replicas",
-    "workers",
-    "xla",
-    "xla_compile",
-    "forward_only",
-    "data",
+    *without(facets.WORKLOAD, "model", "precision", "optimizer", *PER_CELL),
     "num_epochs",
-    "options",
 )
 
 
