@@ -28,12 +28,20 @@ def _scan(facts: Facts, log_lines: Iterable[str]) -> Scan:
     for line in log_lines:
         scan.feed(line.rstrip("\r\n"))
     if facts.status is None and facts.summary:
-        for text in (facts.summary, *facts.evidence):
-            for line in text.splitlines():
+        if not _was_logged(facts.summary, scan):
+            for line in "\n".join([facts.summary, *facts.evidence]).splitlines():
                 scan.feed(line)
     elif facts.signal or facts.status is Status.HANG:
         scan.exception = scan.traceback = None  # whatever was printed, the worker lived on
     return scan
+
+
+def _was_logged(summary: str, scan: Scan) -> bool:
+    """Whether the log's last exception is the one that the worker reported."""
+    if scan.exception is None:
+        return False
+    kind, text, _ = scan.exception
+    return summary.startswith(kind) if scan.node else summary[:60] == text[:60]
 
 
 def _verdict(facts: Facts, scan: Scan, context: Context) -> Verdict:
@@ -46,16 +54,11 @@ def _verdict(facts: Facts, scan: Scan, context: Context) -> Verdict:
         return Verdict(Status.OUT_OF_MEMORY, summary, facts.evidence, HOST_REMEDY)
     silent = facts.status is Status.HANG or facts.signal == "SIGKILL"
     cause = scan.cause(survivable=facts.phase in _BEFORE_THE_FIRST_STEP and not silent)
-    if cause and _fits(cause, context):
+    if cause and not (cause.discovery and context.device_kind == "cpu"):
         verdict = judging.from_finding(cause, scan, context, facts.phase)
         stacks = facts.evidence if facts.status else ()
         return replace(verdict, evidence=(*verdict.evidence, *stacks))
     return _as_established(facts, context) if facts.status else _unexplained(facts, scan, context)
-
-
-def _fits(cause: Finding, context: Context) -> bool:
-    """A run on the CPU cannot have failed for want of a GPU."""
-    return not (cause.discovery and context.device_kind == "cpu")
 
 
 def _as_established(facts: Facts, context: Context) -> Verdict:
@@ -72,8 +75,7 @@ def _unexplained(facts: Facts, scan: Scan, context: Context) -> Verdict:
         return logged
     signal = facts.signal or endings.signal_of_exit_code(facts.exit_code or 0)
     if facts.summary:
-        # The scan has read the same exception, and may have found its message further down.
-        is_same = scan.exception and logged and facts.summary.startswith(scan.exception[0])
+        is_same = _was_logged(facts.summary, scan)  # then the scan knows more than its first line
         status, summary = Status.ERROR, logged.summary if logged and is_same else facts.summary
     elif signal:
         status, summary = endings.describe_signal(signal)

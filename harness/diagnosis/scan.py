@@ -140,6 +140,12 @@ class Scan:
                 key: same for key, same in self._findings.items() if same[0].discovery
             }
 
+    def same_process_as(self, earlier: "Scan") -> None:
+        """A process looks for GPUs once, however often it trains."""
+        self._findings |= {
+            key: same for key, same in earlier._findings.items() if same[0].discovery
+        }
+
     def findings(self, *, discovery: bool) -> list[Finding]:
         every = (finding for same in self._findings.values() for finding in same)
         return [finding for finding in every if finding.discovery == discovery]

@@ -155,6 +155,7 @@ class Stated:
     """Our own verdict; None for `ok`."""
 
     verdict: Verdict | None
+    ends_worker_log: bool = False  # then it is on all above it: the check, the run and the search
 
 
 @dataclass(frozen=True)

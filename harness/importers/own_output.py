@@ -34,7 +34,7 @@ def read(text: str) -> Event | None:
         status = Status(found["status"])
         phase = Phase(found["phase"]) if found["phase"] else None
         verdict = Verdict(status, found["summary"] or f"The run ended as {status}.", (), "", phase)
-        return Stated(None if status is Status.OK else verdict)
+        return Stated(None if status is Status.OK else verdict, ends_worker_log=found.re is _ENDED)
     if found := _EPOCH.match(text):
         figures = {_EPOCH_FIELDS[name]: float(x) for name, x in _EPOCH_FIGURE.findall(found[2])}
         return Row(Epoch(epoch=int(found[1]), **figures))
@@ -70,6 +70,8 @@ def _field(name: str, value: str) -> Event | None:
             return Header(HARNESS, Setup(Config(unit=found[1])))
         case "Per epoch" if found := re.fullmatch(rf"({NUMBER}) s", value):
             return Header(None, metrics=Metrics(seconds_per_epoch=float(found[1])))
+        case "Done" if value.startswith("worker 0 prints"):
+            return Stated(None)
         case "Label":
             return Header(None, Setup(Config(label=value)))
         case "Warning" if found := _WARNING.match(value):

@@ -30,6 +30,7 @@ class Run:
     global_batch: int | None = None
     gpus_seen: Device = field(default_factory=Device)
     gpus_used: list[Device] = field(default_factory=list)
+    started_up: bool = False  # has the lines of a new process
     xla_seen: bool = False
     phase: Phase | None = None
 
@@ -87,6 +88,12 @@ class Run:
 
     def note(self, line: str) -> None:
         self._hash.update(f"{line.strip()}\n".encode())
+
+    def share_process_with(self, other: "Run") -> None:
+        """Take what `other` shows of the devices, unless this run has a start-up of its own."""
+        if not (self.started_up or self.gpus_seen.name):
+            self.gpus_seen, self.gpus_used = other.gpus_seen, other.gpus_used
+            self.scan.same_process_as(other.scan)
 
     def repeats(self, total: events.Total) -> bool:
         """Whether `total` is another rank's report of this run."""

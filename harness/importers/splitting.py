@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from harness import logtext
@@ -29,6 +30,7 @@ _READERS = (
 )
 # Lines of TensorFlow's, absl's and Python's own logging, which no tool's reader need try.
 _LOGGED = re.compile(r"[IWEF] [\w/.-]+:\d+\] |[IWEF]\d{4} \d\d:|WARNING:")
+_PRINTED_BY_EVERY_RANK = events.Header | events.GpuSeen | events.Entered | events.Progress
 _LETTER = re.compile(r"[^\W\d]")
 _BETWEEN_REPEATS = re.compile(
     r"\W*(?:(?i:run|trial|try)\W*\d+\W*)?|Step\s+Img/sec.*|(?:user|sys)\s.*"
@@ -83,7 +85,10 @@ class _Splitter:
         if isinstance(event, events.StartingUp):
             if self._run.trained or (self._run.begun and self._run.scan.ended):
                 self._next_run()
+            self._run.started_up = True
         elif event and not self._is_echo(event, rank):
+            if rank is not None and isinstance(event, events.Header):
+                event = replace(event, ranks=None)  # the others' lines are told by their tags
             self._take(event, number, line)
             return
         run = self._run
@@ -99,8 +104,10 @@ class _Splitter:
 
     def _is_echo(self, event: events.Event, rank: str | None) -> bool:
         """Every rank prints the whole job's figures, so one rank's are enough."""
-        if rank is None or not isinstance(event, events.Header | events.Progress):
+        if rank is None or not isinstance(event, _PRINTED_BY_EVERY_RANK):
             return False
+        if isinstance(event, events.GpuSeen):  # a rank that prints nothing else may print this
+            return self._lead_rank not in (None, rank)
         self._lead_rank = self._lead_rank or rank
         stands_in = isinstance(event, events.Total) and bool(self._run.steps)
         return rank != self._lead_rank and not stands_in
@@ -137,10 +144,16 @@ class _Splitter:
         if not run.begun and not run.titled and self._prose_above:
             self._outline.forget_settings()
             run.heading = self._outline.setup()
+        if (
+            isinstance(event, events.EpochBegan)
+            and self._finished
+            and not (run.begun or run.titled or run.command)
+        ):
+            run.share_process_with(self._finished)  # a second `fit` of one script
         run.take(event, line)
         run.note(line)
         run.line = run.line or number
-        self._in_verdict = isinstance(event, events.Stated)
+        self._in_verdict = isinstance(event, events.Stated) and not event.ends_worker_log
         if run.finished:
             run.scan.forget_failures()
             self._hand_over_finished(next_is_own=True)
@@ -198,7 +211,11 @@ class _Splitter:
 
     def _next_run(self, *, last: bool = False) -> None:
         run, finished = self._run, self._finished
-        is_own = run.begun or run.titled or bool(run.command or run.gpus_seen.name)
+        is_own = run.begun or run.titled or run.command is not None
+        if finished and last and not is_own and not run.scan.ended:
+            finished.share_process_with(run)  # its standard error, saved below its output
+        else:
+            is_own = is_own or bool(run.gpus_seen.name)
         self._hand_over_finished(is_own)
         if is_own or finished is None:
             self.complete.append(run)
