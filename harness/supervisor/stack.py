@@ -52,9 +52,8 @@ def describe(
         cudnn = _version(packages, r"nvidia-cudnn(-cu\d+)?") or framework.cudnn
     if build == "rocm" or (build is None and _version(packages, r"tensorflow-rocm")):
         rocm, miopen = _rocm_versions(packages, environ)
-    drivers = sorted({gpu.driver for gpu in gpus if gpu.driver and gpu.discrete}) or sorted(
-        {gpu.driver for gpu in gpus if gpu.driver}
-    )
+    cards = [gpu for gpu in gpus if gpu.discrete] or gpus
+    drivers = sorted({gpu.driver for gpu in cards if gpu.driver})
     return Stack(
         python=events_interpreter.python if events_interpreter else None,
         tensorflow=framework.tensorflow if framework else None,

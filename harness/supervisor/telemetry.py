@@ -13,7 +13,8 @@ from harness.supervisor import conditions
 
 MOST_TRACE_POINTS = 600
 _BRISK_SECONDS = 10  # a short run needs its samples sooner
-_BRISK_INTERVAL_SECONDS, _INTERVAL_SECONDS = 0.25, 1.0
+_BRISK_READINGS_PER_SECOND = 8  # of all cards together
+_SHORTEST_INTERVAL_SECONDS, _INTERVAL_SECONDS = 0.25, 1.0
 _CENSUS_INTERVAL_SECONDS = 5.0  # listing a card's processes is the slowest question
 
 
@@ -40,6 +41,10 @@ class Sampler:
         self._clock = clock
         self._cards = [CardMeter(gpu, open_sensors(gpu, sysfs_root)) for gpu in gpus]
         self._host = HostMeter(worker_pid)
+        self._brisk_interval = min(
+            max(len(gpus) / _BRISK_READINGS_PER_SECOND, _SHORTEST_INTERVAL_SECONDS),
+            _INTERVAL_SECONDS,
+        )
         self._resumed_at: float | None = None
         self._stopped_seconds = 0.0  # this and the next two count timed seconds, without pauses
         self._sampled_seconds = 0.0
@@ -58,7 +63,7 @@ class Sampler:
     def poll(self) -> None:
         if self._resumed_at is not None:
             seconds = self._stopped_seconds + self._clock() - self._resumed_at
-            interval = _BRISK_INTERVAL_SECONDS if seconds < _BRISK_SECONDS else _INTERVAL_SECONDS
+            interval = self._brisk_interval if seconds < _BRISK_SECONDS else _INTERVAL_SECONDS
             if seconds - self._sampled_seconds >= interval:
                 self._sample(seconds)
 

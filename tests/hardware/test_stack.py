@@ -38,6 +38,11 @@ def test_rocm_and_miopen_come_from_their_files(tmp_path, include):
     assert stack("rocm", {"rocm-sdk-core": "10.2.0"}, ROCM_PATH=str(tmp_path)).rocm == "10.2.0"
 
 
+def test_an_apus_driver_is_not_passed_off_as_the_cards():
+    gpus = [Gpu("nvidia", "T4"), Gpu("amd", "", discrete=False, driver="amdgpu")]
+    assert stack("cuda", gpus=gpus).driver is None
+
+
 def test_a_worker_that_said_nothing_still_has_a_host():
     found = describe("/env/python", None, None, [], {})
     assert found.python is found.tensorflow is found.driver is None
