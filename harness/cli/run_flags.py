@@ -105,7 +105,9 @@ def _merge_use_fp16(flags: FlagValues, given: dict[str, list[Any]]) -> None:
 def settings_of(values: dict[str, Any]) -> tuple[Settings, bool]:
     """The settings, and whether the batch size is to be the largest that fits."""
     largest = values.get("batch_size") == LARGEST
-    return Settings(**{**values, **({"batch_size": None} if largest else {})}), largest
+    if largest:
+        values = values | {"batch_size": None}
+    return Settings(**values), largest
 
 
 def one(flags: FlagValues) -> tuple[Settings, bool]:

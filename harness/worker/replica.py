@@ -37,6 +37,7 @@ class Replica:
             inputs, labels = _synthetic(job, model, rank)
             self._inputs = tf.Variable(self._prepare(tf.constant(inputs)), trainable=False)
             self._labels = tf.Variable(labels, trainable=False)
+            self._label_row = tf.Variable(0.0, trainable=False)
 
     def step(self, batch: Batch | None) -> Tensor:
         """Loss, top-1 and top-5 accuracy, and whether any replica wants to stop.
@@ -69,7 +70,7 @@ class Replica:
         seed = self._seed.assign_add(tf.constant([0, 1], tf.int64))
         if batch is None:
             inputs = self._inputs.value()
-            labels = tf.cast(tf.gather(self._labels.value(), seed[1] % _LABEL_ROWS), tf.int64)
+            labels = self._next_labels()
         else:
             inputs, labels = self._prepare(batch[0]), batch[1]
         run = ops.Pass(self._dtype, job.data_format, not job.forward_only, dropout_seed=seed)
@@ -91,6 +92,12 @@ class Replica:
             near = tf.math.in_top_k(tf.maximum(tf.reshape(labels, [-1]), 0), flat, 5)
             top_5 = tf.reduce_sum(tf.cast(near, tf.float32) * tf.reshape(shares, [-1]))
         return tf.stack([reported, top_1, top_5, self.wants_to_stop.value()]), gradients
+
+    def _next_labels(self) -> Tensor:
+        """In floating point, because old releases have few integer kernels for a GPU."""
+        row = self._label_row + 1
+        row = self._label_row.assign(row * tf.cast(row < _LABEL_ROWS, tf.float32))
+        return tf.cast(tf.gather(self._labels.value(), tf.cast(row, tf.int64)), tf.int64)
 
     def evaluate(self, batch: Batch) -> Tensor:
         """In inference mode: the sum of losses, the number right and the number counted."""
@@ -133,7 +140,6 @@ def _synthetic(job: Job, model: Model, rank: int) -> tuple[seeded.Array, seeded.
             inputs.append(seeded.noise(job.seed, stream, shape))
         rows = (_LABEL_ROWS, *model.label_shape)
         labels.append(seeded.integers(job.seed, f"label{example}", rows, model.classes))
-    # Old releases gather only floating-point types on a GPU.
     return np.stack(inputs), np.stack(labels, axis=1).astype(np.float32)
 
 

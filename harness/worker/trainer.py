@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import secrets
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 import tensorflow as tf
 
@@ -44,7 +44,7 @@ class Trainer:
         first: Any = self.replicas[0].model if self.replicas else None
         return KerasModel(job.model, job.precision, job.seed, twin=first)
 
-    def compile_step(self, example: Sequence[Tensor]) -> Callable[..., list[Tensor]]:
+    def compile_step(self, example: Sequence[Tensor]) -> Any:
         """One graph for the whole step. It takes each replica's inputs and labels, or nothing."""
 
         def step(*tensors: Tensor) -> list[Tensor]:
@@ -54,9 +54,7 @@ class Trainer:
             )
 
         with tf.device(self.devices.names[0]):
-            compiled: Callable[..., list[Tensor]]
-            compiled = compat.function(step).get_concrete_function(*example)
-        return compiled
+            return compat.function(step).get_concrete_function(*example)
 
     def evaluate(self, index: int, batch: Batch) -> Any:
         with tf.device(self.devices.names[index]):

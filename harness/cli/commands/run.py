@@ -91,7 +91,9 @@ def dry_run(settings: Settings, *, largest: bool) -> ExitStatus:
         record = run.describe(planned, planned.session(WorkerLog()))
     for line in header(record):
         print(line)
-    rest = {"init_learning_rate": record.config.learning_rate, **record.config.options}
+    config = record.config
+    rest = {"init_learning_rate": config.learning_rate, "tf_random_seed": config.seed}
+    rest |= config.options
     print(row("Settings", " ".join(f"--{name}={value}" for name, value in rest.items())))
     print(row("Switches", " ".join(f"{k}={v}" for k, v in record.stack.environment.items())))
     search = " The search for the largest batch would start at the size above." * largest

@@ -1,0 +1,110 @@
+"""Runs on a machine whose sysfs shows cards. The CPU must never pass for one."""
+
+import pytest
+
+from harness.protocol import Framework, Placed
+from harness.settings import Settings
+from harness.supervisor import plan
+from harness.supervisor.session import Stop
+from harness.supervisor.worker_log import WorkerLog
+from tests.hardware import sysfs
+from tests.helpers import harness, run
+from tests.patched import patched_python
+
+NO_REAL_CARD = "def on_import(): tf.config.list_physical_devices = lambda kind: {listed}"
+
+
+def run_beside(machine, folder, *flags, listed="[]", **options):
+    python = patched_python(folder / "stack", NO_REAL_CARD.format(listed=listed))
+    flags = ("--device=auto", f"--sysfs_root={machine.sys}", f"--python={python}", *flags)
+    return run(folder, "--num_batches=1", *flags, **options)
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    return sysfs.Machine(tmp_path / "machine")
+
+
+@pytest.mark.parametrize("vendor", ["amd", "nvidia"])
+def test_an_unused_card_never_yields_ok(tmp_path, machine, vendor):
+    machine.with_amd(sysfs.RADEON_VII) if vendor == "amd" else machine.with_nvidia(0x1B06)
+    done, record = run_beside(machine, tmp_path)
+    assert (done.returncode, record["status"]) == (1, "broken_stack")
+    assert record["device"]["vendor"] == vendor and record["steps"]["seconds"] == []
+    assert "--device=cpu" in done.stderr and "total images/sec" not in done.stdout
+
+
+def test_an_integrated_or_hidden_card_is_no_reason_to_fail(tmp_path, machine):
+    machine.with_amd(sysfs.RAPHAEL_APU)
+    machine.with_nvidia(0x1B06)
+    done, record = run_beside(machine, tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (done.returncode, record["device"]["kind"]) == (0, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"), [("--device=gpu", "no GPU"), ("--num_gpus=2", "2 GPUs")]
+)
+def test_asking_for_gpus_that_do_not_exist(tmp_path, machine, flag, words):
+    done, record = run_beside(machine, tmp_path, flag)
+    assert (done.returncode, record["status"], record["device"]["kind"]) == (1, "no_device", None)
+    assert words in done.stderr
+
+
+def rocm(*names):
+    return Framework("2.17.0", "rocm", None, None, list(names), [None] * len(names))
+
+
+def test_cards_are_joined_by_address_and_the_apu_is_kept_out(machine):
+    machine.with_amd(sysfs.RAPHAEL_APU, address="0000:01:00.0")
+    machine.with_amd(sysfs.RADEON_VII, address="0000:03:00.0")
+    machine.with_amd(sysfs.VEGA_OLD_KERNEL, address="0000:05:00.0")
+    planned = plan.make(Settings(sysfs_root=machine.sys))
+    assert planned.environ["HIP_VISIBLE_DEVICES"] == "1,2"
+    assert planned.environ["TF_GPU_THREAD_MODE"] == "gpu_private"
+    with pytest.raises(Stop):
+        planned.job(rocm("Vega 20"))
+    session = planned.session(WorkerLog())
+    session.job = planned.job(rocm("Vega 10", "Vega 20"))
+    session.placed = Placed("gpu", ["0000:05:00.0"], {})
+    assert (session.job.data_format, session.job.batch_size, session.job.num_batches) == (
+        "NCHW",
+        64,
+        100,
+    )
+    assert planned.device(session).arch == "gfx900"
+
+
+@pytest.mark.parametrize(
+    ("arch", "precision", "layout"),
+    [
+        ("sm_61", "fp16", "NCHW"),
+        ("sm_70", "fp16", "NHWC"),
+        ("sm_70", "bf16", "NCHW"),
+        ("sm_120", "tf32", "NHWC"),
+        ("sm_90", "fp32", "NCHW"),
+    ],
+)
+def test_nvidias_preferred_layout(machine, arch, precision, layout):
+    planned = plan.make(Settings(sysfs_root=machine.sys, precision=precision))
+    assert planned.job(Framework("2.22.0", "cuda", None, None, ["A"], [arch])).data_format == layout
+
+
+def test_the_users_own_switch_stands_unless_a_flag_says_otherwise(machine, monkeypatch):
+    monkeypatch.setenv("TF_GPU_THREAD_MODE", "global")
+    monkeypatch.setenv("TF_ENABLE_WINOGRAD_NONFUSED", "1")
+    environ = plan.make(
+        Settings(sysfs_root=machine.sys, device="gpu", winograd_nonfused=False)
+    ).environ
+    assert (environ["TF_GPU_THREAD_MODE"], environ["TF_ENABLE_WINOGRAD_NONFUSED"]) == (
+        "global",
+        "0",
+    )
+
+
+def test_each_gpu_makes_a_cell_for_every_card(machine):
+    machine.with_amd(sysfs.RADEON_VII).with_amd(sysfs.RADEON_VII)
+    flags = ("--model=vgg16", "--use_fp16", "--each_gpu", f"--sysfs_root={machine.sys}")
+    listed = harness("matrix", "--dry_run", *flags).stdout.splitlines()[:-1]
+    assert listed == ["vgg16 fp16 batch 64 GPU 0", "vgg16 fp16 batch 64 GPU 1"]

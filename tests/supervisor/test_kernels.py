@@ -1,0 +1,147 @@
+"""`check` and the search for a kernel, on stacks that are broken from outside."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import tensorflow as tf
+
+from harness.models.catalog import MAIN_NETWORKS, NETWORKS
+from harness.models.kernels import kernels_of
+from harness.protocol import Job
+from harness.supervisor import repro
+from harness.supervisor.kernel_check import KernelResult
+from harness.worker import check as worker_check
+from tests import patched
+from tests.helpers import harness, run
+from tests.patched import on_lenets_second_convolution, patched_python
+
+SECOND_CONVOLUTION = "[4,14,14,32] 5x5/1 SAME to 64"
+
+
+def check(folder, *flags):
+    done = harness("check", "--device=cpu", "--batch_size=4", f"--output_dir={folder}", *flags)
+    rows = [line for line in done.stdout.splitlines() if " [" in line and ":" not in line]
+    return done, [row for row in rows if not row.endswith(" ok")], len(rows)
+
+
+def exit_code(python, script):
+    return subprocess.run([python, script], capture_output=True, timeout=120).returncode
+
+
+def test_a_run_names_the_kernel_and_its_repro_tells_two_stacks_apart(tmp_path):
+    python = patched_python(tmp_path / "stack", patched.ABORTS_ON_FP16_BATCH_NORM)
+    flags = ("--model=resnet50", "--use_fp16", "--batch_size=1", f"--python={python}")
+    done, record = run(tmp_path, *flags)
+    assert (record["status"], record["failure"]["signal"]) == ("crash", "SIGABRT")
+    assert record["failure"]["kernel"] == "FusedBatchNormV3 [1,28,28,512] float16 NHWC"
+    [script] = tmp_path.glob("*/repro.py")
+    assert str(script) in done.stderr
+    assert len(script.read_text().splitlines()) < 30
+    assert exit_code(python, script) != 0 == exit_code(sys.executable, script)
+
+
+@pytest.mark.parametrize(
+    ("result", "precision", "status"),
+    [
+        ("[outputs[0] * 1.05]", "fp16", "wrong_result"),
+        ("[outputs[0] * 1.001]", "fp32", "wrong_result"),
+        ("[outputs[0] * float('nan')]", "fp16", "wrong_result"),
+        ("when_run(lambda: time.sleep(600), outputs)", "fp16", "hang"),
+    ],
+)
+def test_check_finds_the_one_bad_kernel_and_goes_on(tmp_path, result, precision, status):
+    source = on_lenets_second_convolution(result, precision.replace("fp", "float"))
+    python = patched_python(tmp_path / "stack", source)
+    flags = ("--model=lenet", f"--precision={precision}", f"--python={python}", "--step_timeout=5")
+    done, [bad], count = check(tmp_path, *flags)
+    assert done.returncode == 1
+    assert bad.split()[0] == "Conv2D" and SECOND_CONVOLUTION in bad and bad.endswith(status)
+    assert count >= len(kernels_of(NETWORKS["lenet"], training=True)) - 2
+    assert exit_code(python, next(tmp_path.glob("*/repro.py"))) == 1
+
+
+def test_one_zeroed_tile_hides_in_the_norm_but_is_found(tmp_path):
+    tile = "tf.pad(tf.ones([1, 1, 1, 2], 'float16'), [[0, 3], [5, 8], [5, 8], [0, 62]])"
+    source = on_lenets_second_convolution(f"[outputs[0] * (1 - {tile})]")
+    python = patched_python(tmp_path / "stack", source)
+    _, [bad], _ = check(tmp_path, "--model=lenet", "--use_fp16", f"--python={python}")
+    *_, relative, largest, status = bad.split()
+    assert float(relative) < 1e-2 and float(largest) > 0.1 and status == "wrong_result"
+
+
+def test_check_before_a_run_turns_a_fast_wrong_answer_into_a_failure(tmp_path):
+    source = on_lenets_second_convolution("[outputs[0] * 0.5]")
+    flags = ("--use_fp16", "--num_batches=1", f"--python={patched_python(tmp_path / 's', source)}")
+    _, unchecked = run(tmp_path, *flags)
+    assert (unchecked["status"], unchecked["checked"]) == ("ok", False)
+    done, checked = run(tmp_path, *flags, "--check")
+    assert (done.returncode, checked["status"], checked["checked"]) == (1, "wrong_result", True)
+    assert SECOND_CONVOLUTION in checked["failure"]["kernel"]
+    _, healthy = run(tmp_path, "--check", "--num_batches=1")
+    assert (healthy["status"], healthy["checked"]) == ("ok", True)
+
+
+def test_a_failure_under_xla_alone_is_reported_as_that(tmp_path):
+    source = """
+    def on_import():
+        tf.config.optimizer.set_jit = lambda enabled: enabled and flags.append("xla")
+    flags = []
+    def patch(op, outputs):
+        return when_run(os.abort, outputs) if flags and op.type == "Conv2D" else outputs
+    """
+    _, record = run(tmp_path, "--xla", f"--python={patched_python(tmp_path / 'stack', source)}")
+    assert (record["status"], record["failure"]["kernel"]) == ("crash", None)
+    assert "only under XLA" in record["failure"]["kernel_search"]
+
+
+def test_the_search_keeps_to_its_time_limit(tmp_path):
+    _, record = run(tmp_path, "--init_learning_rate=1e9", "--kernel_search_timeout=0.1")
+    assert record["status"] == "non_finite"
+    assert "in 0.1 s" in record["failure"]["kernel_search"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("model", [*MAIN_NETWORKS, "alexnet_lrn", "seq2seq"])
+def test_a_healthy_stack_passes(tmp_path, model, precision):
+    done, bad, _ = check(tmp_path, f"--model={model}", f"--precision={precision}", "--batch_size=2")
+    assert (done.returncode, bad) == (0, [])
+
+
+def smallest_of_each_operation():
+    kernels = [
+        k
+        for name in ("inception3", "resnet50", "alexnet_lrn", "seq2seq")
+        for k in kernels_of(NETWORKS[name], training=True)
+    ]
+    return list({kernel.operation: kernel for kernel in kernels}.values())
+
+
+@pytest.mark.parametrize("kernel", smallest_of_each_operation(), ids=lambda k: k.operation)
+def test_a_repro_builds_the_op_that_check_runs_and_passes_here(kernel, monkeypatch, capsys):
+    built = []
+    real = tf.Graph._create_op_internal
+
+    def spy(graph, op_type, *arguments, **options):
+        built.append(op := real(graph, op_type, *arguments, **options))
+        return op
+
+    def heavy_ops():
+        words = ("Conv", "Norm", "Pool", "LRN", "Relu", "Bias", "Softmax", "Mean", "ConcatV2")
+        ops = [op for op in built if any(word in op.type for word in words)]
+        found = {(op.type, op.outputs[0].dtype, str(op.outputs[0].shape)) for op in ops}
+        built.clear()
+        return {entry for entry in found if entry[1] == tf.as_dtype(kernel.dtype("fp16"))}
+
+    monkeypatch.setattr(tf.Graph, "_create_op_internal", spy)
+    monkeypatch.setattr("faulthandler.dump_traceback_later", lambda *_, **__: None)
+    monkeypatch.setattr(tf.config, "set_soft_device_placement", lambda _: None)
+    job = Job("resnet50", "cpu", "fp16", "NHWC", batch_size=1)
+    worker_check._errors(kernel, job, "/device:CPU:0")
+    in_check = heavy_ops()
+    exec(repro.script(KernelResult(kernel, job), {}, None), {})
+    assert heavy_ops() == in_check or "LSTM" in kernel.operation
+    assert "relative error" in capsys.readouterr().out
+    compile(repro.script(KernelResult(kernel, replace(job, data_format="NCHW")), {}, 5), "", "exec")

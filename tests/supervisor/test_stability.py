@@ -1,0 +1,26 @@
+"""Every network stays finite on healthy hardware."""
+
+import pytest
+
+from harness.models.catalog import NETWORKS
+from tests.helpers import run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("model", NETWORKS)
+def test_a_hundred_steps(tmp_path, model):
+    done, record = run(
+        tmp_path, f"--model={model}", "--batch_size=1", "--num_batches=100", timeout=900
+    )
+    assert record["status"] == "ok", done.stderr
+    assert max(record["steps"]["loss"]) < 2 * record["metrics"]["first_loss"] + 5
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "rmsprop", "adam"])
+@pytest.mark.parametrize("model", ["lenet", "trivial", "mnist_mlp"])
+def test_thousands_of_steps(tmp_path, model, optimizer):
+    done, record = run(
+        tmp_path, f"--model={model}", f"--optimizer={optimizer}", "--num_batches=2000"
+    )
+    assert record["status"] == "ok", done.stderr
