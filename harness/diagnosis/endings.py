@@ -79,6 +79,7 @@ _REPORT = re.compile(
     r"|(?P<segfault>\]: segfault at )",
     re.IGNORECASE,
 )
+_NTSTATUS = re.compile(r"(?<![\w.-])(?:0xc0000[\da-f]{3}|-10737[34]\d{4})(?![\w]|\.\d)")
 _ABORT = re.compile(
     r"(?:[\d: .-]{0,30}F [\w/.-]{1,200}:\d+\]|F\d{4} [\d: .]{1,50}[\w.-]{1,100}:\d+\])"
     r"|terminate called |(?:double free or corruption|corrupted size vs|free\(\): invalid)"
@@ -102,6 +103,8 @@ def signal_in(text: str) -> str | None:
         found = _ANY_WORDS.search(text)
         return _SIGNAL_BY_WORDS.get(found[0].casefold(), UNNAMED) if found else UNNAMED
     lower = text.lower()
+    if ("0xc0000" in lower or "-10737" in text) and (found := _NTSTATUS.search(lower)):
+        return signal_of_exit_code(int(found[0], 0))
     if not ("sig" in lower or "exit" in lower or "segfault" in lower):
         return None
     if not (found := _REPORT.search(text)):

@@ -1,13 +1,13 @@
 """What one pass over a run's log has found so far. Its size does not grow with the log."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from harness.diagnosis import endings, matching
 from harness.diagnosis.signature import Signature, Weight
 from harness.diagnosis.signatures.memory import ANY_MEMORY
-from harness.diagnosis.signatures.stack import LIBRARY_NOT_LOADED
 from harness.protocol import Status
 
 _LINES_PER_SIGNATURE = 2
@@ -18,7 +18,12 @@ _FRAME = re.compile(r'File "[^"]{1,500}", line \d+')
 _NODE = re.compile(r"(?:\[\[|\{\{)(?:\{\{)?(?:[Nn]ode:? )(?P<name>[\w./-]{1,300})")
 _TRACEBACK = "Traceback (most recent call last)"
 _CURRENT_THREAD = "Current thread 0x"
-_IGNORE_CUDART = "Ignore above cudart dlerror"
+# With these words TensorFlow takes back what it said about that thing. If it matters, it recurs.
+_RETRACTIONS = {
+    "Ignore above cudart dlerror": "cudart",
+    "Relying on driver to perform ptx compilation": "ptxas",
+    "Falling back to the CUDA driver for PTX compilation": "ptxas",
+}
 _STOCK_MESSAGE = re.compile(r"Graph execution error|root error\(s\) found")
 # Exceptions that pass on a failure from below, so that an earlier line may hold the cause.
 _OPAQUE = re.compile(
@@ -87,8 +92,8 @@ class Scan:
                 self.signal = signal, self.last_signal_quote
         elif _CURRENT_THREAD in text:
             self._in_current_thread = True
-        elif _IGNORE_CUDART in text:  # if it matters, TensorFlow says it again
-            self._findings.pop((LIBRARY_NOT_LOADED, True, False), None)
+        elif things := [thing for words, thing in _RETRACTIONS.items() if words in text]:
+            self._forget(lambda finding: things[0] in finding.quote.line)
         if not self.node and (node := _NODE.search(text)):
             self.node = node["name"], self._quote(line, node.start())
             self._take_message_above_node()
@@ -135,10 +140,10 @@ class Scan:
     def forget_failures(self) -> None:
         self.signal = self.last_signal_quote = self.exception = self.traceback = None
         self.frame = self.node = None
-        if self._findings:
-            self._findings = {
-                key: same for key, same in self._findings.items() if same[0].discovery
-            }
+        self._forget(lambda finding: not finding.discovery)
+
+    def _forget(self, is_void: Callable[[Finding], bool]) -> None:
+        self._findings = {key: same for key, same in self._findings.items() if not is_void(same[0])}
 
     def same_process_as(self, earlier: "Scan") -> None:
         """A process looks for GPUs once, however often it trains."""
@@ -187,7 +192,7 @@ class Scan:
 def _says_nothing(text: str) -> bool:
     """True of most lines, and most lines recur."""
     return not (
-        any(words in text for words in (_TRACEBACK, _CURRENT_THREAD, _IGNORE_CUDART, 'File "'))
+        any(words in text for words in (_TRACEBACK, _CURRENT_THREAD, *_RETRACTIONS, 'File "'))
         or ("ode" in text and _NODE.search(text))
         or endings.exception_in(text, in_traceback=True)
         or endings.signal_in(text)

@@ -23,27 +23,31 @@ _REPLICAS = re.compile(r"(?<![a-z\d])(\d{1,4}) ?(?:x ?)?gpus?(?![a-z])", re.IGNO
 _XLA = re.compile(
     r"(?<![a-z])(?P<no>(?:no|without)[ _-]?)?xla(?P<off>[ :=]+(?:off|false)|なし)?(?![a-z])", re.I
 )
+_KIND = re.compile(r"(?<![a-z])[cg]pu(?![a-z])", re.IGNORECASE)
 _NEGATION = re.compile(r"(?<![a-z])(?:no|not|without|off|false|disabled)(?![a-z])|なし|無", re.I)
 _FILLER = re.compile(
     r"\b(?:with|in|on|at|for|and|of|the|using|results?|benchmarks?|runs?|running|test|training"
-    r"|model|precision|mixed|size|enabled|synthetic|data|imagenet|gpu)\b|(?<![\w.])\d{1,2}[.)]",
+    r"|model|precision|mixed|size|enabled|synthetic|data|imagenet|[cg]pu|only)\b|(?<![\w.])\d{1,2}[.)]",
     re.IGNORECASE,
 )
 # Every name that a heading can hold has one of these.
 _WORTH_READING = re.compile(
-    r"[a-z][ :=_-]{0,3}\d|gpu|net|精度|half|single|xla|titan|vii|overfeat|xception|trivial|mlp",
+    r"[a-z][ :=_-]{0,3}\d|[cg]pu|net|精度|half|single|xla|titan|vii|overfeat|xception|trivial|mlp",
     re.IGNORECASE,
 )
-_MACHINE_MADE = re.compile(r"\.(?:py|cc|so)\b|\]\]|\bFile \"|/\w+/|\w\(|^[|+]|Error")
+_MACHINE_MADE = re.compile(r"\.(?:py|cc|so)\b|\]\]|\bFile \"|/\w+/|\w\(|^[|+]|Error|DT_|XLA_[CG]PU")
 
 
 def read(text: str) -> Heading | None:
     if len(text) > _MAX_LENGTH or _MACHINE_MADE.search(text) or not _WORTH_READING.search(text):
         return None
     setup, rest = _take_names(unicodedata.normalize("NFKC", text))
+    words = re.findall(r"[^\W_]+", _FILLER.sub(" ", rest))
+    kinds = {kind.lower() for kind in _KIND.findall(rest)}
+    if kinds and not (setup.device.name or _NEGATION.search(rest) or any(map(str.isascii, words))):
+        setup = replace(setup, device=Device(kind="gpu" if "gpu" in kinds else "cpu"))
     if setup == Setup():
         return None
-    words = re.findall(r"[^\W_]+", _FILLER.sub(" ", rest))
     width = sum(1 if letter.isascii() else 2 for word in words for letter in word)
     if len(words) <= _MAX_OTHER_WORDS and width <= _MAX_OTHER_WIDTH:
         return Heading(setup)
@@ -109,13 +113,15 @@ class Outline:
         replaces = versions.said().keys() & self._stack.said().keys()
         self._stack = versions if replaces else versions.over(self._stack)
         heading = replace(heading, stack=Stack())
+        if heading.device == Device(kind=self.setup().device.kind):  # "GPU", below a card's name
+            heading = replace(heading, device=Device())
         if kinds := heading.said().keys():
             ended = (n for n, level in enumerate(self._levels) if kinds & level.said().keys())
             self._levels[next(ended, len(self._levels)) :] = [heading]
 
     def forget_settings(self) -> None:
-        """Keep the card and the stack alone, when a heading may have gone unrecognised."""
-        self._levels = [Setup(device=level.device) for level in self._levels if level.device.name]
+        """Keep the stack alone, when a heading may have gone unrecognised."""
+        self._levels = []
 
     def setup(self) -> Setup:
         setup = self._stack

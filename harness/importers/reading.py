@@ -149,7 +149,7 @@ def record(run: Run, defaults: Setup, file: str) -> Record | None:
     has_figures = reading.complete and run.trained
     if not failure and not has_figures:
         failure = _ended_early(run, reading)
-    is_named = run.titled or run.command or defaults.config.model or run.gpus_seen.name
+    is_named = run.named or defaults.config.model or run.gpus_seen.name
     explained = failure and failure.status not in (Status.ERROR, Status.INTERRUPTED)
     if not (has_figures or (failure and (run.begun or is_named or (explained and run.scan.ended)))):
         return None
@@ -168,7 +168,7 @@ def record(run: Run, defaults: Setup, file: str) -> Record | None:
 
 
 def _ended_early(run: Run, reading: Reading) -> Verdict | None:
-    if reading.dropped_gpu and not run.trained and (run.titled or run.command) and not run.begun:
+    if reading.dropped_gpu and not run.trained and run.named and not run.begun:
         return reading.dropped_gpu
     if not run.begun or run.stated:
         return None

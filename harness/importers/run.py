@@ -54,6 +54,10 @@ class Run:
     _hash: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
     @property
+    def named(self) -> bool:
+        return self.titled or self.command is not None
+
+    @property
     def trained(self) -> bool:
         return bool(self.steps or self.total or self.epochs or self.epoch_began or self.columns)
 
@@ -162,7 +166,8 @@ class Run:
             self.ranks = max(self.ranks, self._same_step)
 
     def _take_epoch(self, event: events.EpochTimed, line: str) -> None:
-        if self.epoch_began is None:
+        if self.epoch_began is None:  # the log was cut above this line
+            self.scan.feed(line)
             return
         figures = replace(event.figures, epoch=self.epoch_began.number)
         if self.epochs and self.epochs[-1].epoch == figures.epoch:

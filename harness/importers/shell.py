@@ -2,6 +2,7 @@
 
 import re
 
+from harness.diagnosis.endings import signal_in
 from harness.importers import names
 from harness.importers.events import Command, Event, Setup, Timed
 from harness.results.record import Config, Device
@@ -38,6 +39,8 @@ def read(text: str) -> Event | None:
     if (".py " in text or text.endswith(".py") or "harness" in text or " -m " in text) and (
         found := _COMMAND.match(text)
     ):
+        if signal_in(text):  # the shell's obituary of a command quotes it
+            return None
         is_example = re.search(r"train_mnist\.py(?!.* (?:-u|--unit))", text)
         return Command(_read_flags(found["flags"]), "mnist_mlp" if is_example else None)
     return None

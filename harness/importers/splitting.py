@@ -96,7 +96,8 @@ class _Splitter:
         run.note(line)
         if not run.line and run.scan.ended:
             run.line = number
-        self._prose_above = self._prose_above or not _BETWEEN_REPEATS.fullmatch(text)
+        if not self._prose_above:
+            self._prose_above = not (_BETWEEN_REPEATS.fullmatch(text) or _LOGGED.match(text))
 
     def end(self) -> list[Run]:
         self._next_run(last=True)
@@ -141,15 +142,8 @@ class _Splitter:
             run.scan.feed(line)
         elif isinstance(event, events.Command):
             run.scan.forget_failures()  # prose above it may quote an error
-        if not run.begun and not run.titled and self._prose_above:
-            self._outline.forget_settings()
-            run.heading = self._outline.setup()
-        if (
-            isinstance(event, events.EpochBegan)
-            and self._finished
-            and not (run.begun or run.titled or run.command)
-        ):
-            run.share_process_with(self._finished)  # a second `fit` of one script
+        if not (run.begun or run.named):
+            self._inherit(event)
         run.take(event, line)
         run.note(line)
         run.line = run.line or number
@@ -160,9 +154,17 @@ class _Splitter:
             self._finished = run
             self._start()
 
+    def _inherit(self, event: events.Event) -> None:
+        """A run with no heading or command of its own takes after the one above it, or not."""
+        if self._prose_above:
+            self._outline.forget_settings()
+            self._run.heading = self._outline.setup()
+        if self._finished and isinstance(event, events.EpochBegan):  # a second `fit` of one script
+            self._run.share_process_with(self._finished)
+
     def _ends(self, finished: Run, event: events.Event) -> bool:
         """Whether `event` still belongs to a run that already has its figures."""
-        if self._run.titled or self._run.command:
+        if self._run.named:
             return False
         match event:
             case events.Total():
@@ -179,18 +181,16 @@ class _Splitter:
         run = self._run
         over = run.scan.ended or bool(run.stated) or run.wall_seconds is not None
         match event:
-            case events.Command():
-                return run.begun or over or self._failed_under_a_name()
-            case events.Heading(setup):
-                if run.begun and not over and not setup.config.model:
-                    return run.trained and events.Setup(stack=setup.stack) != setup
-                return run.begun or over or self._failed_under_a_name()
+            case events.Heading(setup) if run.begun and not over:
+                # A training script's own remark, such as "batch 100", must not end its run.
+                is_weighty = setup.config.precision or setup.device.name
+                return bool(setup.config.model or (is_weighty and run.trained))
+            case events.Command() | events.Heading():
+                return run.begun or over or (run.named and run.scan.cause() is not None)
             case events.Header(opens=True, setup=setup):
                 before, now = run.header.said(), setup.said()
                 if not run.trained and not before.keys() & now.keys():
-                    return (
-                        over and (run.titled or run.command is not None) and not run.scan.traceback
-                    )
+                    return over and run.named and not run.scan.traceback
                 differs = any(before.get(name, value) != value for name, value in now.items())
                 return over or differs or (run.ranks == 1 and bool(run.trained or run.phase))
             case events.Step(number=number):
@@ -205,13 +205,9 @@ class _Splitter:
                 return run.begun and over
         return False
 
-    def _failed_under_a_name(self) -> bool:
-        run = self._run
-        return bool(run.titled or run.command) and run.scan.cause() is not None
-
     def _next_run(self, *, last: bool = False) -> None:
         run, finished = self._run, self._finished
-        is_own = run.begun or run.titled or run.command is not None
+        is_own = run.begun or run.named or (run.started_up and run.scan.ended)
         if finished and last and not is_own and not run.scan.ended:
             finished.share_process_with(run)  # its standard error, saved below its output
         else:

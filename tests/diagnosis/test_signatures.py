@@ -43,6 +43,7 @@ FAMILIES = {
     "out_of_memory": [
         "CUDA_ERROR_OUT_OF_MEMORY",
         "cudaErrorMemoryAllocation",
+        '"OOMKilled": true,',
         "hipErrorOutOfMemory",
         "HIP_ERROR_OutOfMemory",
         "HSA_STATUS_ERROR_OUT_OF_RESOURCES",
@@ -87,6 +88,7 @@ FAMILIES = {
     ],
     "broken_stack": [
         "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+        "ImportError: libgomp.so.1: cannot allocate memory in static TLS block",
         "cudaErrorInsufficientDriver",
         "CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED",
         "Could not locate cudnn_ops_infer64_8.dll. Please make sure it is in your library path!",
@@ -109,6 +111,7 @@ FAMILIES = {
     None: [
         "CUDNN_STATUS_SUCCESS",
         "hipErrorNotReady",
+        '"OOMKilled": false,',
         "host:1:2 [0] NCCL INFO Using network Socket",
         "E cuda_blas.cc:1] Unable to register cuBLAS factory: Attempting to register factory",
         "loss: information follows",
@@ -139,6 +142,7 @@ def test_a_family_in_all_its_spellings(status, lines):
         ("Command returned non-zero exit status 3221226505.", "SIGABRT"),
         ("Windows fatal exception: access violation", "SIGSEGV"),
         ("mpirun noticed that process rank 1 exited on signal 11 (Segmentation fault).", "SIGSEGV"),
+        ("Exception code: 0xc0000005", "SIGSEGV"),
         ("web_1 exited with code 137", "SIGKILL"),
         ("F conv_ops.cc:66] Check failed: ok", "SIGABRT"),
         ("Process finished with exit code 0", None),

@@ -48,6 +48,8 @@ ROW = "30/30 - {}s - loss: 0.5"
         (fit(ROW, planned=9) + "Epoch 2: early stopping", ["ok"]),
         (fit(ROW, planned=9) + "Epoch 3/9\nKilled", ["crash"]),
         (fit(ROW, planned=9) + fit(ROW), ["interrupted", "ok"]),
+        (fit(ROW + "\nbatch 100"), ["ok"]),
+        (fit(ROW) + SKIPPED + "Illegal instruction", ["ok", "crash"]),
         (fit(ROW.replace("0.5", "nan")), ["non_finite"]),
         ("# epoch: 9\n" + TABLE + ROWS, ["interrupted"]),
         (TABLE + ROWS + TABLE + ROWS, ["ok", "ok"]),

@@ -110,8 +110,13 @@ def test_headings_form_an_outline():
         ("inception3", "fp16", "Radeon RX 580"),
         ("vgg16", None, "Radeon RX 580"),
         ("mobilenet v2", "fp16", "GTX 1080 Ti"),
-        (None, None, "GTX 1080 Ti"),
+        (None, None, None),
     ]
+
+
+def test_a_cpu_heading_ends_the_card_above_it():
+    records = imported(f"RX 580\nVGG16 on GPU\n{run()}VGG16, CPU only\n{run()}")
+    assert [(r.device.kind, r.device.name) for r in records] == [("gpu", "RX 580"), ("cpu", None)]
 
 
 @pytest.mark.parametrize(

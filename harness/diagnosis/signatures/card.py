@@ -35,8 +35,7 @@ LOST = (
         summary="The GPU hung, was reset or left the bus",
         patterns=(
             r"HW Exception by GPU",
-            r"reason ?: ?GPU Hang",
-            r"GPU hang (?:detected|occurred)",
+            r"GPU Hang:?(?![a-z])",
             r"GPU (?:has )?fallen off the bus",
             r"GPU is lost",
             r"GPU_IS_LOST",

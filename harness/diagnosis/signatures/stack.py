@@ -7,6 +7,10 @@ _LIBRARY_REMEDY = (
     "Install the package that holds the library, or put its folder on LD_LIBRARY_PATH (PATH on "
     "Windows). docs/stacks.md lists versions and Docker images that fit together."
 )
+_COMPILER_REMEDY = (
+    "Install `nvidia-cuda-nvcc-cu12` (part of `tensorflow[and-cuda]`), or set "
+    "XLA_FLAGS=--xla_gpu_cuda_data_dir to the CUDA folder that holds bin/ptxas and nvvm/."
+)
 _DRIVER_REMEDY = (
     "Reboot if the driver was updated since the last boot. Otherwise install a driver that is "
     "new enough for this CUDA or ROCm, as docs/stacks.md lists."
@@ -112,9 +116,16 @@ ROWS = (
             r"ptxas (?:too old|\S+ has a bug)",
         ),
         runtime_codes="JIT_COMPILER_NOT_FOUND JIT_COMPILATION_DISABLED",
-        remedy="Install `nvidia-cuda-nvcc-cu12` (part of `tensorflow[and-cuda]`), or set "
-        "XLA_FLAGS=--xla_gpu_cuda_data_dir to the CUDA folder that holds bin/ptxas and nvvm/.",
+        remedy=_COMPILER_REMEDY,
         example="INTERNAL: libdevice not found at ./libdevice.10.bc",
+    ),
+    Signature(
+        status=Status.BROKEN_STACK,
+        survivable=True,
+        summary="XLA cannot find CUDA's folder",
+        patterns=(r"Can't find libdevice directory",),
+        remedy=_COMPILER_REMEDY,
+        example="Can't find libdevice directory ${CUDA_DIR}/nvvm/libdevice. This may result in",
     ),
     Signature(
         status=Status.BROKEN_STACK,
@@ -188,6 +199,7 @@ ROWS = (
             r"Unable to load any of \{(?P<detail>[\w.]{1,80})",
             r"Cannot load symbol (?P<detail>\w{1,80})",
             r"DLL load failed",
+            r"cannot allocate memory in static TLS block",
             r"Library not loaded: (?P<detail>\S{1,200})",
             r"undefined symbol: ",
             r"version [`'](?P<detail>[\w.]{1,40})' not found",
