@@ -20,8 +20,11 @@ def cpu_name() -> str:
 
 def emulates(precision: str) -> bool:
     """Whether this CPU has to compute a convolution of this type in FP32."""
-    flags = (_cpuinfo("flags") or _cpuinfo("Features") or "").split()
-    return precision in _NATIVE_FLAGS and _NATIVE_FLAGS[precision].isdisjoint(flags)
+    return precision in _NATIVE_FLAGS and _NATIVE_FLAGS[precision].isdisjoint(cpu_flags())
+
+
+def cpu_flags() -> list[str]:
+    return (_cpuinfo("flags") or _cpuinfo("Features") or "").split()
 
 
 def allowed_cores() -> set[int]:

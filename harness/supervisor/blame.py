@@ -15,17 +15,22 @@ _MOST_STEPS_WITHOUT_XLA = 20
 
 
 def search(
-    training: Training, log: WorkerLog, observer: Observer
+    status: Status, training: Training, log: WorkerLog, observer: Observer
 ) -> tuple[KernelResult | None, str]:
     """The first kernel that fails alone, if any, and a sentence on what the search found."""
     plan, settings = training.plan, training.plan.settings
     seconds = settings.kernel_search_timeout
+
+    def explains(result: KernelResult) -> bool:
+        """A wrong value can be the cause of a NaN, but not of an abort."""
+        only_miscalculates = result.status is Status.WRONG_RESULT
+        return result.is_to_blame and (status is Status.NON_FINITE or not only_miscalculates)
+
     log.note("searching for the kernel")
-    found = kernel_check.check(
-        plan, log, observer, until_first_fault=True, time_limit_seconds=seconds
-    )
-    if (culprit := found.culprit) and culprit.verdict:
-        return culprit, f"It fails alone too, as {culprit.status}: {culprit.verdict.summary}"
+    found = kernel_check.check(plan, log, observer, until=explains, time_limit_seconds=seconds)
+    culprit = next(filter(explains, found.results), found.culprit)
+    if culprit and culprit.verdict:
+        return culprit, f"Alone, it ends in {culprit.status}: {culprit.verdict.summary}"
     tried = f"{len(found.results)} of {found.total} kernels"
     if found.cut_short:
         return None, f"The search ended after {tried}: {found.cut_short.summary}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from harness.hardware import host
 from harness.settings import Settings
 
 # TensorFlow announces a dropped GPU at INFO level.
@@ -15,7 +16,6 @@ _GPU_DEFAULTS = {
     "TF_GPU_THREAD_COUNT": "2",
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
 }
-_CPU_DEFAULTS = {"TF_ENABLE_ONEDNN_OPTS": "1"}  # off by default on older CPUs, at half the speed
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 
 
@@ -25,7 +25,7 @@ def worker_environment(
     """A flag overrides the user's variable, and that overrides our default."""
     result = {
         **(_GPU_DEFAULTS if may_use_gpu else {}),
-        **(_CPU_DEFAULTS if may_use_cpu else {}),
+        **(onednn_switch(settings.batch_size, settings.data_format) if may_use_cpu else {}),
         **environ,
         **_from_flags(settings),
         **(_NO_GPUS if settings.device == "cpu" else {}),
@@ -35,6 +35,16 @@ def worker_environment(
     if settings.xla and may_use_cpu:  # or auto-clustering would quietly leave the CPU out
         result["TF_XLA_FLAGS"] = f"--tf_xla_cpu_global_jit {result.get('TF_XLA_FLAGS', '')}".strip()
     return result
+
+
+def onednn_switch(batch_size: int | None, data_format: str | None) -> dict[str, str]:
+    """On, although TensorFlow leaves it off on older CPUs, with one exception.
+
+    For a batch of one, TensorFlow 2.22 asks oneDNN for a weight layout that has no AVX2 kernel,
+    and gets its reference convolution, a hundred times slower. Only oneDNN can do NCHW.
+    """
+    is_slow = batch_size == 1 and data_format != "NCHW" and "avx512f" not in host.cpu_flags()
+    return {"TF_ENABLE_ONEDNN_OPTS": "0" if is_slow else "1"}
 
 
 def _from_flags(settings: Settings) -> dict[str, str]:

@@ -1,18 +1,20 @@
 """From a finished training to its metrics, and to what a reader should know about them."""
 
+import re
 from collections.abc import Iterator
 from statistics import fmean
 
-from harness.hardware import host, peaks
+from harness.hardware import host, peaks, support
 from harness.models.catalog import NETWORKS
 from harness.protocol import Finished, Job
-from harness.results.record import Caveat, Config, Device, Metrics, Telemetry
+from harness.results.record import Caveat, Config, Device, Metrics, Stack, Telemetry
 from harness.supervisor import conditions
 from harness.supervisor.jobs import compute_capability
 from harness.supervisor.plan import Plan
 from harness.supervisor.training import Training
 
 _NATIVE_FROM = {"fp16": 53, "bf16": 80}  # compute capabilities
+_AMD_WITHOUT_BF16 = re.compile(r"gfx(80.|90[0269c]|10..)")  # before CDNA and RDNA 3
 _INPUT_BOUND_RATIO = 0.9  # of the synthetic rate
 _NOTABLE_SKIPPED_SHARE = 0.05
 
@@ -62,7 +64,7 @@ def _flops_per_image(job: Job, finished: Finished) -> int | None:
     return macs and 2 * macs * (1 if job.forward_only else 3)
 
 
-def setup_caveats(plan: Plan, job: Job, device: Device) -> Iterator[Caveat]:
+def setup_caveats(plan: Plan, job: Job, device: Device, stack: Stack) -> Iterator[Caveat]:
     """What is known before the first step."""
     on_cpu, precision = job.device == "cpu", job.precision.upper()
     if on_cpu and plan.settings.device == "auto":
@@ -72,14 +74,24 @@ def setup_caveats(plan: Plan, job: Job, device: Device) -> Iterator[Caveat]:
         yield Caveat(code="cpu_fallback", message=message)
     capability = compute_capability(device.arch)
     lacks_type = capability is not None and capability < _NATIVE_FROM.get(job.precision, 0)
+    lacks_type |= job.precision == "bf16" and bool(_AMD_WITHOUT_BF16.fullmatch(device.arch or ""))
     if lacks_type or (on_cpu and host.emulates(job.precision)):
         message = (
             f"This {job.device.upper()} has no {precision} arithmetic: TensorFlow emulates it."
         )
         yield Caveat(code="emulated_precision", message=f"{message} Expect FP32 to be faster.")
+    versions = {name: getattr(stack, name) for name in ("tensorflow", "cuda", "cudnn", "rocm")}
+    own = (gpu for gpu in plan.gpus if gpu.pci_address in device.pci_addresses)
+    if known := next(filter(None, (support.mismatch(gpu, versions) for gpu in own)), None):
+        yield Caveat(code="known_bad_stack", message=" ".join(known[1:]))
     if others := [gpu.name for gpu in plan.required if gpu.vendor != device.vendor]:
         message = f"This TensorFlow cannot drive the {others[0]}; another --python could."
         yield Caveat(code="unused_gpu", message=message)
+    if job.data and job.data.train.estimated and job.steps_per_epoch:
+        message = (
+            f"An epoch is about {job.data.train.examples} examples, going by a sample of them."
+        )
+        yield Caveat(code="estimated_epoch", message=message)
     if not job.num_warmup_batches:
         message = "With --num_warmup_batches=0 the figure includes compiling the step."
         yield Caveat(code="no_warmup", message=message)
@@ -93,11 +105,12 @@ def run_caveats(training: Training, config: Config, figures: Metrics) -> Iterato
         yield drift
     rate, synthetic = figures.images_per_sec, figures.synthetic_images_per_sec
     if rate and synthetic and rate < _INPUT_BOUND_RATIO * synthetic:
+        fewer = " or --nodistortions" * training.plan.settings.distortions
         message = (
             f"Steps waited for input {figures.input_wait_share:.0%} of the time. The input alone "
             f"reaches {figures.input_images_per_sec:.1f} {config.unit}/sec, and synthetic data "
-            f"{synthetic:.1f}. Try smaller images, TFRecords on a faster disk, more CPU cores, "
-            "or --nodistortions."
+            f"{synthetic:.1f}. Try smaller images, TFRecords, a faster disk, more CPU cores"
+            f"{fewer}."
         )
         yield Caveat(code="input_bound", message=message)
     skipped = training.finished.skipped_updates if training.finished else 0

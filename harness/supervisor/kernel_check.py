@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from harness.diagnosis.live import judge
@@ -70,17 +71,22 @@ def check(
     log: WorkerLog,
     observer: Observer,
     *,
-    until_first_fault: bool = False,
+    until: Callable[[KernelResult], bool] = lambda _: False,
     time_limit_seconds: float = math.inf,
 ) -> Check:
-    return _Checker(plan, log, observer, until_first_fault, time_limit_seconds).run()
+    return _Checker(plan, log, observer, until, time_limit_seconds).run()
 
 
 class _Checker:
     def __init__(
-        self, plan: Plan, log: WorkerLog, observer: Observer, first_only: bool, seconds: float
+        self,
+        plan: Plan,
+        log: WorkerLog,
+        observer: Observer,
+        until: Callable[[KernelResult], bool],
+        seconds: float,
     ) -> None:
-        self._plan, self._log, self._observer, self._first_only = plan, log, observer, first_only
+        self._plan, self._log, self._observer, self._until = plan, log, observer, until
         self._give_up_at = time.monotonic() + seconds
         settings = plan.settings
         self._kernels = kernels_of(NETWORKS[settings.model], training=not settings.forward_only)
@@ -99,7 +105,7 @@ class _Checker:
         return check
 
     def _has_enough(self) -> bool:
-        is_found = self._first_only and self._check.culprit is not None
+        is_found = any(map(self._until, self._check.results))
         return is_found or time.monotonic() > self._give_up_at
 
     def _job(self, framework: Framework) -> Job:

@@ -39,7 +39,8 @@ class Plan:
 
     def expected_job(self) -> Job:
         """From the hardware alone, for a dry run or a stack that never started."""
-        on_gpu = self.required or self.settings.device == "gpu"
+        asks_for_cards = self.settings.device == "auto" and (self.settings.num_gpus or 1) > 1
+        on_gpu = self.required or self.settings.device == "gpu" or asks_for_cards
         arch = self.required[0].arch if self.required else None
         return jobs.settle(self.settings, "gpu" if on_gpu else "cpu", arch, self.cluster, self.data)
 

@@ -74,7 +74,7 @@ def describe(plan: Plan, session: Session) -> Record:
         config=jobs.config_of(plan.settings, job),
         device=device,
         stack=replace(software, tuning=placed.tuning if placed else {}),
-        warnings=tuple(figures.setup_caveats(plan, job, device)) if session.job else (),
+        warnings=tuple(figures.setup_caveats(plan, job, device, software)) if session.job else (),
         cluster=plan.cluster and replace(plan.cluster, job_id=placed.job_id if placed else None),
     )
 
@@ -101,7 +101,9 @@ class _Benchmark:
 
     def _check(self) -> Record | None:
         """A record if the check has decided the run."""
-        found = kernel_check.check(self._plan, self._log, self._observer, until_first_fault=True)
+        found = kernel_check.check(
+            self._plan, self._log, self._observer, until=lambda result: result.is_to_blame
+        )
         culprit = found.culprit
         self._checked = found.passed or culprit is not None
         if verdict := (culprit.verdict if culprit else found.cut_short):
@@ -153,7 +155,9 @@ class _Benchmark:
             f"{verdict.status}: looking for the kernel (--nokernel_search skips it)."
         )
         return self._failed(
-            record, verdict, *blame.search(self._training, self._log, self._observer)
+            record,
+            verdict,
+            *blame.search(verdict.status, self._training, self._log, self._observer),
         )
 
     def _failed(

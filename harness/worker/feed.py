@@ -19,6 +19,9 @@ class Feed:
     def __init__(self, job: Job, data: Data, trainer: Trainer) -> None:
         self._job, self._data, self._trainer = job, data, trainer
         self._iterators = []
+        # Built once: TensorFlow never frees the functions that a dataset traces.
+        indices = range(len(trainer.replicas) if data.validation else 0)
+        self._validation = [self._dataset(index, training=False) for index in indices]
         for index, device in enumerate(trainer.devices.names):
             dataset = self._dataset(index, training=True)
             if not device.endswith("CPU:0"):
@@ -37,7 +40,7 @@ class Feed:
         """One pass over a replica's share."""
         try:
             with tf.device("/device:CPU:0"):
-                iterator = iter(self._dataset(index, training=False))
+                iterator = iter(self._validation[index])
             yield from iterator
         except tf.errors.OpError as error:
             raise pipeline.fault(error, self._data) from error

@@ -17,7 +17,7 @@ class Optimizer:
     def __init__(self, update: Update, variables: Sequence[Tensor], decays: Sequence[bool]) -> None:
         self._update = update
         self._variables = variables
-        self._decays = [update.weight_decay * decays for decays in decays]
+        self._decays = decays
         # RMSprop starts its mean square at one in tf_cnn_benchmarks, and at zero in Keras, whose
         # form has no momentum.
         starts = _SLOTS[update.optimizer]
@@ -60,20 +60,26 @@ class Optimizer:
         self, gradients: Sequence[Tensor], weights: Sequence[Tensor], scale: Any
     ) -> list[Any]:
         update = self._update
-        constants = self._constants()
         is_scaled = update.dynamic_loss_scale or update.loss_scale != 1
-        unscale = 1 / scale
+        unscale, decay = 1 / scale, update.weight_decay
+        constants = self._constants()
+        if is_scaled and update.optimizer == "sgd" and update.gradient_clip is None:
+            # The update is linear, so the rate can undo the scale: one kernel less for each weight.
+            constants["alpha"] *= unscale
+            is_scaled, decay = False, decay * scale
         done = []
-        for variable, slots, gradient, weight, decay in zip(
-            self._variables, self._slots, gradients, weights, self._decays
-        ):
+        for index, gradient in enumerate(gradients):
             if is_scaled:
                 gradient = gradient * unscale
-            if decay:
-                gradient = gradient + decay * weight
-            if update.gradient_clip is not None:
-                gradient = tf.clip_by_value(gradient, -update.gradient_clip, update.gradient_clip)
-            done.append(self._kernel(variable, slots, gradient, constants))
+            # Wait until the backward pass has moved on to the layer before. TensorFlow would copy
+            # a weight that is updated while still being read, and compute every decay up front.
+            with tf.control_dependencies(gradients[max(0, index - 1) : index + 1]):
+                if update.weight_decay and self._decays[index]:
+                    gradient = gradient + decay * weights[index]
+                if (limit := update.gradient_clip) is not None:
+                    gradient = tf.clip_by_value(gradient, -limit, limit)
+                variable, slots = self._variables[index], self._slots[index]
+                done.append(self._kernel(variable, slots, gradient, constants))
         return done
 
     def _constants(self) -> dict[str, Tensor]:

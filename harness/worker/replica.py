@@ -126,7 +126,8 @@ class Replica:
 def all_reduce(tensors: list[Tensor]) -> list[Tensor]:
     """Sums over every replica of the job."""
     context = tf.distribute.get_replica_context()
-    return list(context.all_reduce(tf.distribute.ReduceOp.SUM, tensors))
+    placed = [tf.identity(tensor) for tensor in tensors]  # a variable's value names no device
+    return list(context.all_reduce(tf.distribute.ReduceOp.SUM, placed))
 
 
 def _synthetic(job: Job, model: Model, rank: int) -> tuple[seeded.Array, seeded.Array]:

@@ -32,7 +32,7 @@ from harness.worker.faults import Fault
 from harness.worker.feed import Feed
 from harness.worker.trainer import Trainer
 
-_NOTABLE_WAIT_SHARE = 0.03  # from here on, measure the input and the device apart
+_NOTABLE_WAIT_SHARE = 0.1  # from here on, measure the input and the device apart
 _PROBE_SECONDS = 2.0
 
 

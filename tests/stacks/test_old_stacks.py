@@ -80,6 +80,9 @@ def test_nan(tmp_path, python):
 def test_what_the_oldest_lacks_is_unsupported(tmp_path, flag):
     done, record = run(tmp_path, f"--python={OLDEST}", flag)
     assert record["status"] == "unsupported_op", done.stderr
+    assert (
+        "wrong_result" not in done.stderr
+    )  # its BiasAddGrad in BF16 is inexact, but not the cause
 
 
 @on_each

@@ -2,9 +2,11 @@
 
 import pytest
 
+from harness.hardware import host
 from harness.protocol import Framework, Placed
 from harness.settings import Settings
 from harness.supervisor import plan
+from harness.supervisor.run import describe
 from harness.supervisor.session import Stop
 from harness.supervisor.worker_log import WorkerLog
 from tests.hardware import sysfs
@@ -108,3 +110,27 @@ def test_each_gpu_makes_a_cell_for_every_card(machine):
     flags = ("--model=vgg16", "--use_fp16", "--each_gpu", f"--sysfs_root={machine.sys}")
     listed = harness("matrix", "--dry_run", *flags).stdout.splitlines()[:-1]
     assert listed == ["vgg16 fp16 batch 64 GPU 0", "vgg16 fp16 batch 64 GPU 1"]
+
+
+def test_a_stack_known_to_miscalculate_on_the_card_is_warned_of(machine, tmp_path, monkeypatch):
+    sysfs.write(tmp_path / "rocm/.info", version="5.4.1")
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
+    machine.with_amd(sysfs.RX_570)
+    planned = plan.make(Settings(sysfs_root=machine.sys, precision="bf16"))
+    session = planned.session(WorkerLog())
+    session.framework = rocm("Ellesmere")
+    session.job = planned.job(session.framework)
+    codes = [caveat.code for caveat in describe(planned, session).warnings]
+    assert codes == ["emulated_precision", "known_bad_stack"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "batch_size", "switch"), [([], 1, "0"), ([], 2, "1"), (["avx512f"], 1, "1")]
+)
+def test_onednn_is_on_unless_it_would_use_its_reference_kernel(
+    monkeypatch, flags, batch_size, switch
+):
+    monkeypatch.setattr(host, "cpu_flags", lambda: flags)
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
+    planned = plan.make(Settings(device="cpu", batch_size=batch_size))
+    assert planned.environ["TF_ENABLE_ONEDNN_OPTS"] == switch

@@ -55,9 +55,10 @@ def test_check_finds_the_one_bad_kernel_and_goes_on(tmp_path, result, precision,
     source = on_lenets_second_convolution(result, precision.replace("fp", "float"))
     python = patched_python(tmp_path / "stack", source)
     flags = ("--model=lenet", f"--precision={precision}", f"--python={python}", "--step_timeout=5")
-    done, [bad], count = check(tmp_path, *flags)
+    done, bad, count = check(tmp_path, *flags)
     assert done.returncode == 1
-    assert bad.split()[0] == "Conv2D" and SECOND_CONVOLUTION in bad and bad.endswith(status)
+    assert bad[0].split()[0] == "Conv2D"  # its gradients, which are derived from it, may follow
+    assert all(SECOND_CONVOLUTION in row and row.endswith(status) for row in bad)
     assert count >= len(kernels_of(NETWORKS["lenet"], training=True)) - 2
     assert exit_code(python, next(tmp_path.glob("*/repro.py"))) == 1
 

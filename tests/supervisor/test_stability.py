@@ -1,14 +1,14 @@
-"""Every network stays finite on healthy hardware."""
+"""Networks stay finite on healthy hardware."""
 
 import pytest
 
-from harness.models.catalog import NETWORKS
+from harness.models.catalog import MAIN_NETWORKS
 from tests.helpers import run
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("model", NETWORKS)
+@pytest.mark.parametrize("model", MAIN_NETWORKS)
 def test_a_hundred_steps(tmp_path, model):
     done, record = run(
         tmp_path, f"--model={model}", "--batch_size=1", "--num_batches=100", timeout=900

@@ -1,0 +1,93 @@
+"""The programs that are compared, and how one run of each is measured."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.supervisor.environment import onednn_switch
+
+ROOT = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class Work:
+    model: str
+    batch_size: int
+    steps: int
+    warmup: int
+    device: str
+    precision: str
+    data_format: str
+
+    def flags(self) -> list[str]:
+        """Every contender takes these."""
+        return [
+            f"--model={self.model}",
+            f"--batch_size={self.batch_size}",
+            f"--num_batches={self.steps}",
+            f"--num_warmup_batches={self.warmup}",
+            f"--device={self.device}",
+            f"--data_format={self.data_format}",
+            f"--use_fp16={self.precision == 'fp16'}",
+        ]
+
+
+@dataclass(frozen=True)
+class Measured:
+    images_per_sec: float
+    wall_seconds: float
+    peak_bytes: int  # of its largest process
+    output: str
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    command: list[str]
+    environment: dict[str, str]
+
+    def run(self, work: Work) -> Measured:
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+            began = time.perf_counter()
+            process = subprocess.Popen(
+                [*self.command, *work.flags()],
+                cwd=folder,
+                env={**os.environ, **_level_field(work), **self.environment},
+                stdout=log,
+                stderr=log,
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - began
+            log.seek(0)
+            output = log.read()
+        total = re.search(r"^total images/sec: (\S+)", output, re.MULTILINE)
+        if status or not total:
+            sys.exit(f"{self.name} failed on {work}:\n{output[-3000:]}")
+        return Measured(float(total[1]), seconds, usage.ru_maxrss * 1024, output)
+
+
+def _level_field(work: Work) -> dict[str, str]:
+    """Every peer gets oneDNN as the harness does, and true FP32."""
+    return {**onednn_switch(work.batch_size, work.data_format), "NVIDIA_TF32_OVERRIDE": "0"}
+
+
+def _module(name: str, module: str) -> Contender:
+    return Contender(name, [sys.executable, "-m", module], {"PYTHONPATH": str(ROOT)})
+
+
+HARNESS = _module("harness", "harness")
+KERAS_FIT = _module("Keras fit", "benchmarks.keras_fit")
+BARE_LOOP = _module("bare loop", "benchmarks.bare_loop")
+
+
+def tf_cnn_benchmarks(checkout: Path, python: Path) -> Contender:
+    script = next(checkout.rglob("tf_cnn_benchmarks.py"), None)
+    if script is None:
+        sys.exit(f"There is no tf_cnn_benchmarks.py below {checkout}.")
+    command = [str(python.absolute()), str(script.absolute())]
+    return Contender("tf_cnn_benchmarks", command, {"TF_USE_LEGACY_KERAS": "1"})
