@@ -130,14 +130,14 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, help="timed steps: 100 on a GPU, 4 on a CPU")
+    parser.add_argument("--steps", type=int, help="timed steps: 100 on a GPU, 2 on a CPU")
     parser.add_argument("--models", nargs="+", choices=CPU_BATCH_SIZES, default=CPU_BATCH_SIZES)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--overhead_batch", type=int, default=2, help="lenet's, for a 5 ms step")
     asked = parser.parse_args()
 
     on_gpu = asked.device == "gpu"
-    steps, warmup = (asked.steps or 100, 10) if on_gpu else (asked.steps or 4, 2)
+    steps, warmup = (asked.steps or 100, 10) if on_gpu else (asked.steps or 2, 1)
     layout = "NCHW" if on_gpu else "NHWC"
     base = Work("", 0, steps, warmup, asked.device, asked.precision, layout)
     old = asked.old_checkout and contenders.tf_cnn_benchmarks(asked.old_checkout, asked.old_python)

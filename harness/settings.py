@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.models.catalog import NETWORKS, canonical_name
+from harness.paths import expand_home
 from harness.text import suggestion
 
 CHOICES = {
@@ -145,7 +146,7 @@ class Settings:
 
 def _normalised(name: str, value: object, annotation: str) -> object:
     if isinstance(value, str | Path) and "Path" in annotation:
-        return Path(value).expanduser()
+        return expand_home(value)
     if isinstance(value, list):
         return tuple(value)
     if name == "model":
@@ -185,7 +186,7 @@ def _model(spelling: str) -> str:
     if source.lower() == "keras" and function.isidentifier():
         return f"keras:{function}"
     if source.endswith(".py") and function.isidentifier():
-        path = Path(source).expanduser()
+        path = expand_home(source)
         if not path.is_file():
             raise UsageError(f"--model: the file {path} does not exist.")
         return f"{path.resolve()}:{function}"

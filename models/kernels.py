@@ -32,6 +32,16 @@ class Kernel:
             return "float32"
         return DTYPES[precision]
 
+    def reference_dtype(self, precision: str, device: str) -> str:
+        """FP32, unless that would be the very kernel under test, or no better than it.
+
+        A CPU's FP32 sum over a whole batch of images can itself be out by FP32's limit.
+        """
+        sums_the_batch = isinstance(self.layer, (layers.BatchNorm, layers.Bias))
+        has_fp64 = not isinstance(self.layer, layers.LocalResponseNorm)
+        needs_more = self.dtype(precision) == "float32" and (device == "cpu" or sums_the_batch)
+        return "float64" if needs_more and has_fp64 else "float32"
+
     def shape(self, batch_size: int, data_format: str) -> str:
         """As TensorFlow's own errors print it, with whatever else tells this kernel apart."""
         first = ",".join(map(str, batched(self.inputs[0], batch_size, data_format)))

@@ -8,6 +8,7 @@ from absl import flags as absl_flags
 from absl.flags import FlagValues
 
 from harness.errors import UsageError
+from harness.paths import expand_home
 from harness.text import suggestion
 
 _TRUTH_WORDS = {"true", "false", "t", "f", "1", "0"}
@@ -51,7 +52,7 @@ def _expand_flagfiles(words: Sequence[str], reading: tuple[Path, ...]) -> Iterat
         if name not in ("--flagfile", "-flagfile"):
             yield word
             continue
-        path = Path(value if equals else next(remaining, "")).expanduser()
+        path = expand_home(value if equals else next(remaining, ""))
         if path.resolve() in reading:
             raise UsageError(f"The flag file {path} includes itself.")
         yield from _expand_flagfiles(_read_flagfile(path), (*reading, path.resolve()))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness.datasets import lines, manifest
 from harness.errors import UsageError
+from harness.paths import expand_home
 
 _Line = tuple[int, str]
 _Row = tuple[str, str]  # a path and a label, as written
@@ -159,7 +160,7 @@ def _spellings(name: str) -> Iterator[str]:
         yield from _spellings(name[1:-1].replace('""', '"'))
     yield name
     if name.startswith("~/"):
-        yield str(Path(name).expanduser())
+        yield str(expand_home(name))
     if name.isascii():
         return
     written = name.encode(errors="surrogateescape")

@@ -113,6 +113,12 @@ def run_caveats(training: Training, config: Config, figures: Metrics) -> Iterato
             f"{fewer}."
         )
         yield Caveat(code="input_bound", message=message)
+    job = training.session.job
+    if job and job.steps_per_epoch and (rest := training.series.count % job.steps_per_epoch):
+        message = (
+            f"The last {rest} steps are no whole epoch, so they have no row and no validation."
+        )
+        yield Caveat(code="partial_epoch", message=message)
     skipped = training.finished.skipped_updates if training.finished else 0
     if skipped > _NOTABLE_SKIPPED_SHARE * training.series.count:
         message = f"Dynamic loss scaling skipped {skipped} updates. Try a lower --fp16_loss_scale."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.diagnosis.live import judge
 from harness.diagnosis.verdict import Facts, Verdict
+from harness.hardware import host
 from harness.models.catalog import NETWORKS
 from harness.models.kernels import Kernel, kernels_of
 from harness.protocol import Event, Framework, Job, KernelChecked, KernelStarted, Phase, Status
@@ -110,7 +111,9 @@ class _Checker:
 
     def _job(self, framework: Framework) -> Job:
         alone = replace(self._plan.job(framework), local_replicas=1, worker_hosts=[], task_index=0)
-        return replace(alone, xla=False, xla_compile=False, check_kernels=list(self._waiting))
+        unfused = replace(alone, xla=False, xla_compile=False)
+        # A GPU's job leaves the CPU one thread, and the reference needs them all.
+        return replace(unfused, intra_op_threads=host.usable_cores(), check_kernels=self._waiting)
 
     def _on_tick(self) -> None:
         self._observer.tick()

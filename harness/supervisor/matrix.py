@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from harness.supervisor.observer import Observer
 from harness.supervisor.plan import Plan
 from harness.supervisor.probe import Probe, probe
 from harness.supervisor.run import Outcome
-from harness.supervisor.session import Session, Stop
-from harness.supervisor.worker_log import WorkerLog
 
 NOT_RUN = "not_run"
 # A reboot or a package can mend these without any version changing, so --resume tries them again.
@@ -49,7 +46,7 @@ def schedule(
             observer.doing(f"Starting {plan.interpreter}")
             seconds = settings.startup_timeout
             probes[stack] = probe(plan.interpreter, timeout_seconds=seconds, environ=plan.environ)
-        expected = run.describe(plan, _as_session(plan, probes[stack]))
+        expected = run.foresee(plan, probes[stack])
         if settings.check is None:
             wanted = expected.device.kind == "gpu" and settings.model in NETWORKS
             plan = replace(plan, settings=replace(settings, check=wanted))
@@ -65,14 +62,6 @@ def schedule(
         for repeat in range(repeats)
         for key, (plan, expected, largest) in cells.items()
     ]
-
-
-def _as_session(plan: Plan, found: Probe) -> Session:
-    session = plan.session(WorkerLog())
-    session.about, session.framework = found.about, found.framework
-    with suppress(Stop):
-        session.job = plan.job(found.framework) if found.framework else None
-    return session
 
 
 def _key(plan: Plan, expected: Record, largest: bool) -> str:

@@ -156,6 +156,13 @@ def make(settings: Settings) -> Plan:
     place = cluster.find(settings.worker_hosts, settings.task_index, os.environ)
     if place and settings.device == "cpu" and (settings.num_gpus or 1) > 1:
         raise UsageError("TensorFlow runs one CPU replica for each machine: leave --num_gpus out.")
+    if place and not settings.gpu_indices and len(required) > (settings.num_gpus or 1):
+        nodes = [address.rpartition(":")[0] for address in place.hosts]
+        if nodes.count(nodes[place.task_index]) > 1:
+            raise UsageError(
+                "Several tasks on this node would all use its first card. Start one task a node "
+                "with --num_gpus, or give each its own (--gpu_indices, or srun --gpus-per-task)."
+            )
     environ = worker_environment(
         settings,
         {**os.environ, **visibility},

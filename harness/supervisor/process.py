@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.paths import expand_home
 from harness.protocol import Event, Job, decode_event, encode_job
 
 _BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
@@ -24,8 +25,8 @@ _PIPE_BYTES = 2**20
 def find_interpreter(python: str | None) -> str:
     """`--python`, else HARNESS_PYTHON, else our own. A link stays a link: it marks a venv."""
     name = python or os.environ.get("HARNESS_PYTHON") or sys.executable
-    path = Path(name).expanduser()
-    found = shutil.which(path / "bin/python" if path.is_dir() else os.path.expanduser(name))  # noqa: PTH111
+    path = expand_home(name)
+    found = shutil.which(path / "bin/python" if path.is_dir() else path if "~" in name else name)
     if found is None:
         problem = "is not an executable Python" if path.exists() else "does not exist"
         raise UsageError(f"{'--python' if python else 'HARNESS_PYTHON'}: {name} {problem}.")

@@ -29,11 +29,11 @@ def run(device, dtype, layout):
     turn = lambda t, order: tf.transpose(t, order) if layout == "NCHW" and t.shape.rank == 4 else t
     @tf.function(autograph=False)
     def graph(x, w, dy):
-        x, dy = [tf.cast(t, dtype) for t in x], tf.cast(dy, dtype)
-        w = [tf.cast(t, {weight_dtype}) for t in w]
-        y = turn(op([turn(t, [0, 3, 1, 2]) for t in x], w, layout), [0, 2, 3, 1])
-        return {outputs}
-    with tf.device(device): return [np.float64(t.numpy()) for t in graph(inputs, weights, upstream)]
+        with tf.device(device):
+            x, w = [tf.cast(t, dtype) for t in x], [tf.cast(t, {weight_dtype}) for t in w]
+            y = turn(op([turn(t, [0, 3, 1, 2]) for t in x], w, layout), [0, 2, 3, 1])
+            return {outputs}
+    return [np.float64(t.numpy()) for t in graph(inputs, weights, upstream)]
 for got, want in zip(run("{device}", "{dtype}", "{layout}"), run("CPU:0", "{exact}", "NHWC")):
     miss = abs(got - want) / np.sqrt(np.mean(want**2))
     error, largest = np.sqrt(np.mean(miss**2)), miss.max()
@@ -73,8 +73,8 @@ def script(result: KernelResult, environ: Mapping[str, str], timeout: float | No
         for weight in layer.weights(kernel.inputs)
     ]
     wanted = ", ".join(f"(x + w)[{index}]" for index in kernel.gradients)
-    is_own_reference = job.device == "cpu" and dtype == "float32"
-    has_fp64 = not isinstance(layer, layers.BatchNorm | layers.LocalResponseNorm)
+    exact = kernel.reference_dtype(job.precision, job.device)
+    has_fp32_weights = isinstance(layer, layers.BatchNorm) and exact == "float32"
     return _SCRIPT.format(
         name=result.name,
         switches={
@@ -86,17 +86,17 @@ def script(result: KernelResult, environ: Mapping[str, str], timeout: float | No
         inputs=", ".join(inputs),
         weights=", ".join(weights),
         upstream=f"values{(job.batch_size, *layer.output(kernel.inputs))}",
-        body="\n".join(f"    {line}" for line in _body(kernel).splitlines()),
-        weight_dtype='"float32"' if isinstance(layer, layers.BatchNorm) else "dtype",
-        outputs=f"tf.gradients(y, [{wanted}], dy)" if wanted else "[y]",
+        body="\n".join(f"    {line}" for line in _body(kernel, exact).splitlines()),
+        weight_dtype='"float32"' if has_fp32_weights else "dtype",
+        outputs=f"tf.gradients(y, [{wanted}], tf.cast(dy, dtype))" if wanted else "[y]",
         device=f"{job.device.upper()}:0",
         layout="NHWC" if isinstance(layer, layers.LocalResponseNorm) else job.data_format,
-        exact="float64" if is_own_reference and has_fp64 else "float32",
+        exact=exact,
         limits=LIMITS[job.precision],
     )
 
 
-def _body(kernel: Kernel) -> str:
+def _body(kernel: Kernel, exact: str) -> str:
     """Source for the op that harness/worker/ops.py builds. A test holds the two together."""
     shape = kernel.inputs[0]
     match kernel.layer:
@@ -109,7 +109,11 @@ def _body(kernel: Kernel) -> str:
             return f"return tf.nn.bias_add(x[0], w[0]{', layout' * (len(shape) == 3)})"
         case layers.BatchNorm(_, epsilon, has_scale):
             scale = "w[1]" if has_scale else "tf.ones_like(w[0])"
-            return (
+            unfused = (
+                'if x[0].dtype == "float64": return tf.nn.batch_normalization(x[0], '
+                f"*tf.nn.moments(x[0], [0, 1, 2]), w[0], {scale}, {epsilon})\n"
+            )
+            return unfused * (exact == "float64") + (
                 f"return tf.raw_ops.FusedBatchNormV3(x=x[0], scale={scale}, offset=w[0], mean=[], "
                 f"variance=[], epsilon={max(epsilon, layers.LEAST_EPSILON)}, data_format=layout)[0]"
             )

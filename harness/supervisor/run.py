@@ -2,6 +2,7 @@
 
 import platform
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -18,7 +19,8 @@ from harness.supervisor import blame, figures, interrupts, jobs, kernel_check, r
 from harness.supervisor.kernel_check import KernelResult
 from harness.supervisor.observer import Observer
 from harness.supervisor.plan import Plan, with_data
-from harness.supervisor.session import Session
+from harness.supervisor.probe import Probe
+from harness.supervisor.session import Session, Stop
 from harness.supervisor.training import Training
 from harness.supervisor.worker_log import LOG_FILE, WorkerLog
 
@@ -77,6 +79,17 @@ def describe(plan: Plan, session: Session) -> Record:
         warnings=tuple(figures.setup_caveats(plan, job, device, software)) if session.job else (),
         cluster=plan.cluster and replace(plan.cluster, job_id=placed.job_id if placed else None),
     )
+
+
+def foresee(plan: Plan, probe: Probe | None = None) -> Record:
+    """`describe`, for a run that has not started. Bad data raises `UsageError`."""
+    with with_data(plan) as ready:
+        session = ready.session(WorkerLog())
+        if probe:
+            session.about, session.framework = probe.about, probe.framework
+            with suppress(Stop):
+                session.job = ready.job(probe.framework) if probe.framework else None
+        return describe(ready, session)
 
 
 class _Benchmark:

@@ -1,7 +1,6 @@
 """Run kernels alone, at their real shape and batch, and measure their distance from a reference.
 
-The reference is FP32 in NHWC on the CPU, from the same rounded inputs. Where that would be the
-very kernel under test, it is FP64.
+The reference runs in NHWC on the CPU, from the same rounded inputs.
 """
 
 from __future__ import annotations
@@ -20,7 +19,7 @@ from harness.protocol import Job, KernelChecked, KernelStarted, Phase, Placed
 from harness.worker import compat, ops, seeded
 from harness.worker.channel import Channel
 from harness.worker.compat import Tensor
-from harness.worker.devices import kind_of, open_devices
+from harness.worker.devices import kind_of, open_devices, pinned
 from harness.worker.seeded import Array
 
 _CPU = "/device:CPU:0"
@@ -44,7 +43,7 @@ def _errors(kernel: Kernel, job: Job, device: str) -> tuple[float, float]:
     dtype = tf.as_dtype(kernel.dtype(job.precision))
     with tf.device(_CPU):
         operands = [tf.cast(tf.cast(value, dtype), tf.float32) for value in _operands(kernel, job)]
-    exact = tf.float64 if job.device == "cpu" and dtype == tf.float32 else tf.float32
+    exact = tf.as_dtype(kernel.reference_dtype(job.precision, job.device))
     results = _evaluate(kernel, operands, device, dtype, job.data_format)
     references = _evaluate(kernel, operands, _CPU, exact, "NHWC")
     distances = np.array(list(map(_distance, results, references)))
@@ -113,7 +112,7 @@ def _evaluate(
         ]
         typed = [t if i in weights else tf.cast(t, dtype) for i, t in enumerate(laid_out)]
     with tf.device(device):
-        outputs = compat.function(graph)(*typed)
+        outputs = compat.function(pinned(device, graph))(*typed)
     arrays = [output.numpy().astype(np.float32, copy=False) for output in outputs]
     return [
         array.transpose(0, 2, 3, 1) if is_transposed(output, position) else array

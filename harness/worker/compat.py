@@ -64,11 +64,15 @@ def function(python_function: Callable[..., Any], *, xla: bool = False) -> Any:
     return tf.function(python_function, autograph=False, **options)
 
 
-def multi_worker_strategy() -> Any:
-    home = tf.distribute
-    if not hasattr(home, "MultiWorkerMirroredStrategy"):
-        home = home.experimental
-    return home.MultiWorkerMirroredStrategy()
+def multi_worker_strategy(all_reduce: str) -> Any:
+    """Left to itself, TensorFlow uses its own ring over gRPC, even between GPUs."""
+    experimental = tf.distribute.experimental
+    if not hasattr(tf.distribute, "MultiWorkerMirroredStrategy"):
+        choice = experimental.CollectiveCommunication[all_reduce]
+        return experimental.MultiWorkerMirroredStrategy(choice)
+    choice = experimental.CommunicationImplementation[all_reduce]
+    options = experimental.CommunicationOptions(implementation=choice)
+    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
 
 
 def peak_memory_bytes(device: str) -> int | None:

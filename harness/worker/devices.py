@@ -26,8 +26,7 @@ class Devices:
     def each(self, work: Callable[[int], Tensor]) -> list[Tensor]:
         """`work(i)` on the i-th device, where it may all-reduce. Call it while tracing."""
         if self.strategy is None:
-            with tf.device(self.names[0]):
-                return [work(0)]
+            return [pinned(self.names[0], work)(0)]
         places = iter([_Place(index) for index in range(len(self.names))])
         spread = self.strategy.experimental_distribute_values_from_function(lambda _: next(places))
         plain = tf.autograph.experimental.do_not_convert(lambda place: work(place.index))
@@ -39,6 +38,18 @@ class _Place:
     """An index that tf.distribute hands to its replica without making a tensor of it."""
 
     index: int
+
+
+def pinned(device: str, build: Callable[..., Any]) -> Callable[..., Any]:
+    """Ask for `device` op by op. Asked for only around a compiled function, it is a preference,
+    and an op without a kernel there moves to the CPU even with soft placement off.
+    """
+
+    def build_on_device(*arguments: Any) -> Any:
+        with tf.device(device):
+            return build(*arguments)
+
+    return build_on_device
 
 
 def open_devices(job: Job, channel: Channel, *, soft_placement: bool = False) -> Devices:
@@ -62,7 +73,7 @@ def open_devices(job: Job, channel: Channel, *, soft_placement: bool = False) ->
         os.environ["TF_CONFIG"] = json.dumps(
             {"cluster": {"worker": job.worker_hosts}, "task": task}
         )
-        strategy = compat.multi_worker_strategy()
+        strategy = compat.multi_worker_strategy("NCCL" if kind == "GPU" else "RING")
     elif len(names) > 1:
         strategy = tf.distribute.MirroredStrategy(names)
     else:

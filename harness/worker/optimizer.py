@@ -73,7 +73,9 @@ class Optimizer:
                 gradient = gradient * unscale
             # Wait until the backward pass has moved on to the layer before. TensorFlow would copy
             # a weight that is updated while still being read, and compute every decay up front.
-            with tf.control_dependencies(gradients[max(0, index - 1) : index + 1]):
+            # Dynamic scaling has waited for every gradient already.
+            awaited = [] if update.dynamic_loss_scale else gradients[max(0, index - 1) : index + 1]
+            with tf.control_dependencies(awaited):
                 if update.weight_decay and self._decays[index]:
                     gradient = gradient + decay * weights[index]
                 if (limit := update.gradient_clip) is not None:

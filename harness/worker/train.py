@@ -55,6 +55,8 @@ def run(job: Job, channel: Channel) -> None:
         loop.time_steps()
         channel.enter(Phase.FINISH)
         channel.send(loop.finish())
+        if job.trace_file:  # last, so that a profiler's crash cannot cost the figure
+            trace.write(Path(job.trace_file), loop.untimed_step)
 
 
 class Loop:
@@ -102,13 +104,13 @@ class Loop:
             loss_sum += loss
             top_1_sum += top_1
             self._timed_steps += 1
-            is_over = stopping or self._timed_steps == job.num_batches
-            if is_over or count == job.steps_per_epoch:
-                break
             if job.duration_seconds and perf_counter() >= stop_at:
                 # The wish travels with the next step's all-reduce, so all machines stop together.
                 with tf.device(self._trainer.devices.names[0]):
                     self._trainer.replicas[0].wants_to_stop.assign(1.0)
+            is_over = stopping or self._timed_steps == job.num_batches
+            if is_over or count == job.steps_per_epoch:
+                break
         return count, loss_sum, top_1_sum, is_over
 
     def _step(self) -> tuple[float, float, bool]:
@@ -156,8 +158,6 @@ class Loop:
         peaks = [compat.peak_memory_bytes(f"GPU:{index}") for index in gpus]
         peak_host_memory_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         input_rate, synthetic_rate = self._rates_apart()
-        if job.trace_file:
-            trace.write(Path(job.trace_file), self._untimed_step)
         return Finished(
             timed_seconds=self._timed_seconds,
             peak_host_memory_bytes=peak_host_memory_bytes,
@@ -181,7 +181,7 @@ class Loop:
         busy_seconds = max(timed - waited, 1e-9) / machines / self._timed_steps
         steps = max(3, min(200, round(_PROBE_SECONDS / busy_seconds)))
         input_seconds = self._seconds_per_batch(self._feed)
-        seconds = sorted(self._untimed_step() for _ in range(steps))
+        seconds = sorted(self.untimed_step() for _ in range(steps))
         return images / input_seconds, images / seconds[steps // 2]  # the input refills at first
 
     def _seconds_per_batch(self, feed: Feed) -> float:
@@ -193,7 +193,7 @@ class Loop:
             self._channel.send(Progressed())
         return (perf_counter() - start) / count
 
-    def _untimed_step(self) -> float:
+    def untimed_step(self) -> float:
         start = perf_counter()
         for result in self.compiled(*self._batches):
             result.numpy()

@@ -12,7 +12,7 @@ from harness.models.catalog import NETWORKS
 from harness.protocol import Job, Status
 from harness.worker import compat
 from harness.worker.compat import Tensor
-from harness.worker.devices import Devices
+from harness.worker.devices import Devices, pinned
 from harness.worker.faults import Fault
 from harness.worker.model import BuiltIn, Model
 from harness.worker.replica import Batch, Replica, all_reduce
@@ -32,7 +32,10 @@ class Trainer:
             with tf.device(device):
                 self.replicas.append(Replica(job, self._build_model(), rank, self.replica_count))
         self.model = self.replicas[0].model
-        self._evaluate = [compat.function(replica.evaluate) for replica in self.replicas]
+        self._evaluate = [
+            compat.function(pinned(device, replica.evaluate))
+            for replica, device in zip(self.replicas, devices.names)
+        ]
         self._sum = compat.function(self._sum_graph)
 
     def _build_model(self) -> Model:

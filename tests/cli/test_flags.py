@@ -104,6 +104,7 @@ def test_what_would_change_the_work_is_refused(call, words):
         ("--device=gpu --batch_size=0 --num_gpus 4", "Batch size:  256 global"),
         ("--device=gpu", "Num batches: 100\nWarm-up:     10 batches"),
         ("--device=gpu --num_epochs=1 --model=alexnet", "Num batches: 2503"),
+        ("--output_dir=~results", "Model:"),
         ("--model=mnist_mlp", "Optimizer:   adam"),
         ("--variable_update=replicated --all_reduce_spec=nccl --job_name=worker", "Model:"),
     ],

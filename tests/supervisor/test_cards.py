@@ -134,3 +134,10 @@ def test_onednn_is_on_unless_it_would_use_its_reference_kernel(
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     planned = plan.make(Settings(device="cpu", batch_size=batch_size))
     assert planned.environ["TF_ENABLE_ONEDNN_OPTS"] == switch
+
+
+def test_two_tasks_on_a_node_may_not_share_its_first_card(machine):
+    machine.with_amd(sysfs.RADEON_VII).with_amd(sysfs.RADEON_VII)
+    flags = ("--dry_run", "--worker_hosts=a:1,a:2", f"--sysfs_root={machine.sys}")
+    assert "would all use its first card" in harness(*flags).stderr
+    assert harness(*flags, "--gpu_indices=1").returncode == 0

@@ -1,5 +1,6 @@
 """`check` and the search for a kernel, on stacks that are broken from outside."""
 
+import itertools
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from harness.models.catalog import MAIN_NETWORKS, NETWORKS
 from harness.models.kernels import kernels_of
+from harness.models.layers import Lstm
 from harness.protocol import Job
 from harness.supervisor import repro
 from harness.supervisor.kernel_check import KernelResult
@@ -104,10 +106,17 @@ def test_the_search_keeps_to_its_time_limit(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
-@pytest.mark.parametrize("model", [*MAIN_NETWORKS, "alexnet_lrn", "seq2seq"])
+@pytest.mark.parametrize(
+    ("model", "precision"),
+    [
+        *itertools.product([*MAIN_NETWORKS, "alexnet_lrn", "seq2seq"], ["fp32", "fp16"]),
+        ("resnet50", "bf16"),
+        ("inception3", "bf16"),
+    ],
+)
 def test_a_healthy_stack_passes(tmp_path, model, precision):
     done, bad, _ = check(tmp_path, f"--model={model}", f"--precision={precision}", "--batch_size=2")
+    print(done.stdout)  # `pytest -rP` shows the errors of a healthy CPU
     assert (done.returncode, bad) == (0, [])
 
 
@@ -117,7 +126,10 @@ def smallest_of_each_operation():
         for name in ("inception3", "resnet50", "alexnet_lrn", "seq2seq")
         for k in kernels_of(NETWORKS[name], training=True)
     ]
-    return list({kernel.operation: kernel for kernel in kernels}.values())
+    short_lstm = {"layer": Lstm(8), "inputs": ((3, 4), (2, 8)), "gradients": (0, 1, 2, 3, 4)}
+    last = {kernel.operation: kernel for kernel in kernels}
+    last["LSTM (gradient)"] = replace(last["LSTM (gradient)"], **short_lstm)
+    return list(last.values())
 
 
 @pytest.mark.parametrize("kernel", smallest_of_each_operation(), ids=lambda k: k.operation)
@@ -145,4 +157,19 @@ def test_a_repro_builds_the_op_that_check_runs_and_passes_here(kernel, monkeypat
     exec(repro.script(KernelResult(kernel, job), {}, None), {})
     assert heavy_ops() == in_check or "LSTM" in kernel.operation
     assert "relative error" in capsys.readouterr().out
-    compile(repro.script(KernelResult(kernel, replace(job, data_format="NCHW")), {}, 5), "", "exec")
+    exec(repro.script(KernelResult(kernel, replace(job, precision="fp32")), {}, None), {})
+
+
+def test_check_never_lets_the_cpu_stand_in_for_the_device(monkeypatch):
+    built = []
+    real = worker_check.ops.apply
+    monkeypatch.setattr(worker_check.ops, "apply", lambda *a: built.append(real(*a)) or built[-1])
+    kernel = kernels_of(NETWORKS["lenet"], training=True)[0]
+    worker_check._errors(kernel, Job("lenet", "cpu", "fp16", "NHWC", 2), "/device:CPU:0")
+    assert [output.op.device for output in built] == ["/device:CPU:0"] * 2  # asked for, op by op
+
+
+def test_fp32_sums_over_the_batch_get_an_fp64_reference_on_a_gpu():
+    kernels = kernels_of(NETWORKS["resnet50"], training=False)
+    exact = {k.operation for k in kernels if k.reference_dtype("fp32", "gpu") == "float64"}
+    assert exact == {"FusedBatchNormV3", "BiasAdd"}

@@ -46,6 +46,7 @@ def test_an_aborting_cell_stops_nothing_and_a_killed_matrix_resumes(tmp_path):
     assert len(records(tmp_path)) == 4
 
 
+@pytest.mark.slow
 def test_resume_skips_only_the_same_settings_and_stack(tmp_path):
     words = matrix(tmp_path, "--precision=fp32", "--resume", "--strict")
     assert harness(*words).returncode == 0
@@ -75,6 +76,7 @@ def test_a_lost_device_is_not_tried_again_until_resume(tmp_path):
     assert records(tmp_path)[-1]["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_the_largest_batch(tmp_path):
     source = """
     def patch(op, outputs):

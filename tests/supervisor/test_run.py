@@ -11,10 +11,12 @@ import time
 import jsonschema
 import numpy as np
 import pytest
+from PIL import Image
 
 from harness import api
 from harness.results.schema import schema
 from tests.helpers import QUICK, ROOT, harness, records, run, started, warning_codes
+from tests.patched import patched_python
 
 
 @pytest.fixture(scope="module")
@@ -171,3 +173,18 @@ def test_the_supervisor_imports_neither_tensorflow_nor_numpy(tmp_path):
     done, _ = run(tmp_path, "--num_batches=1", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "msgspec" in imported and imported.isdisjoint({"tensorflow", "numpy"})
+
+
+def test_a_soak_ends_even_if_an_epoch_is_one_step(tmp_path):
+    Image.new("RGB", (28, 28)).save(tmp_path / "a.png")
+    (tmp_path / "list").write_text("a.png 1\n")
+    lists = (f"--train_list={tmp_path}/list", f"--val_list={tmp_path}/list")
+    _, record = run(tmp_path, *lists, "--duration=0.1")
+    assert len(record["epochs"]) == len(record["steps"]["seconds"]) > 1
+
+
+def test_a_profiler_that_crashes_does_not_cost_the_figure(tmp_path):
+    source = "def on_import(): tf.profiler.experimental.start = lambda _: os.abort()"
+    python = patched_python(tmp_path / "stack", source)
+    done, record = run(tmp_path, f"--python={python}", f"--trace_file={tmp_path}/trace.json")
+    assert done.returncode == 0 and "teardown" in warning_codes(record)

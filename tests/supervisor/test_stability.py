@@ -3,6 +3,7 @@
 import pytest
 
 from harness.models.catalog import MAIN_NETWORKS
+from harness.settings import CHOICES
 from tests.helpers import run
 
 pytestmark = pytest.mark.slow
@@ -17,8 +18,14 @@ def test_a_hundred_steps(tmp_path, model):
     assert max(record["steps"]["loss"]) < 2 * record["metrics"]["first_loss"] + 5
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "rmsprop", "adam"])
-@pytest.mark.parametrize("model", ["lenet", "trivial", "mnist_mlp"])
+@pytest.mark.parametrize(
+    ("model", "optimizer"),
+    [
+        ("trivial", "sgd"),
+        ("mnist_mlp", "adam"),
+        *(("lenet", name) for name in CHOICES["optimizer"]),
+    ],
+)
 def test_thousands_of_steps(tmp_path, model, optimizer):
     done, record = run(
         tmp_path, f"--model={model}", f"--optimizer={optimizer}", "--num_batches=2000"

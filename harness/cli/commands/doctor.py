@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from harness.cli.exit_status import ExitStatus
 from harness.errors import UsageError
 from harness.hardware.gpu import Gpu
 from harness.hardware.recipes import recipe_for
+from harness.paths import expand_home
 from harness.supervisor.doctor import Examination, examine
 from harness.supervisor.probe import probe
 from harness.text import one_line
@@ -66,7 +66,7 @@ def define(flags: FlagValues) -> None:
 
 def main(flags: FlagValues, words: list[str]) -> ExitStatus:
     parsing.refuse_words(flags, words)
-    sysfs_root = Path(flags.sysfs_root).expanduser()
+    sysfs_root = expand_home(flags.sysfs_root)
     if flags["sysfs_root"].present and not sysfs_root.is_dir():
         raise UsageError(f"--sysfs_root: {sysfs_root} is not a folder.")
     found = examine(probe(flags.python), sysfs_root, os.environ)

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from pathlib import Path
 
 from absl import flags as absl_flags
 from absl.flags import FlagValues
@@ -15,6 +14,7 @@ from harness.diagnosis.verdict import Verdict
 from harness.errors import UsageError
 from harness.importers import explaining
 from harness.importers.explaining import Explanation
+from harness.paths import expand_home
 from harness.text import one_line
 
 HELP = """
@@ -49,7 +49,7 @@ def _explain(word: str | None) -> Explanation:
     try:
         if word is None or from_stdin:
             return explaining.explain(logtext.read_lines(sys.stdin.buffer))
-        path = Path(word).expanduser()
+        path = expand_home(word)
         with (path / "worker.log" if (path / "worker.log").is_file() else path).open("rb") as log:
             return explaining.explain(logtext.read_lines(log))
     except OSError as error:

@@ -13,6 +13,7 @@ from harness.cli.exit_status import ExitStatus
 from harness.errors import UsageError
 from harness.importers import devices, names, store
 from harness.importers.events import Setup
+from harness.paths import expand_home
 from harness.results.record import Config, Device, Record, Stack
 from harness.text import one_line
 
@@ -53,7 +54,7 @@ def main(flags: FlagValues, words: list[str]) -> ExitStatus:
             "Name the logs and a folder: python -m harness import LOG --output_dir=DIR"
         )
     defaults = _defaults(flags)
-    output_dir = Path(flags.output_dir).expanduser()
+    output_dir = expand_home(flags.output_dir)
     destination = store.Store(output_dir)
     outcomes: Counter[str] = Counter()
     status = ExitStatus.OK
@@ -98,7 +99,7 @@ def _defaults(flags: FlagValues) -> Setup:
 
 def _logs(words: list[str]) -> Iterator[tuple[Path, bool]]:
     """Each file, and whether the user named it. A folder may well hold other things than logs."""
-    for path in (Path(word).expanduser() for word in words):
+    for path in (expand_home(word) for word in words):
         if path.is_dir():
             yield from ((log, False) for log in store.logs_below(path))
         else:

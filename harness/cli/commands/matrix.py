@@ -20,7 +20,6 @@ from harness.results.folder import Stored
 from harness.settings import Settings
 from harness.supervisor import matrix, plan, run
 from harness.supervisor.plan import Plan
-from harness.supervisor.worker_log import WorkerLog
 
 MOST_RUNS = 1000
 
@@ -88,15 +87,11 @@ def _plans(given: dict[str, list[Any]], repeats: int) -> list[tuple[Plan, bool]]
         dict(zip(given, values, strict=True)) for values in itertools.product(*given.values())
     )
     asked = dict.fromkeys(map(run_flags.settings_of, combinations))
-    plans = [(plan.make(settings), largest) for settings, largest in asked]
-    for planned in {planned.settings.model: planned for planned, _ in plans}.values():
-        with plan.with_data(planned):  # bad data is refused now, not hours from now
-            pass
-    return plans
+    return [(plan.make(settings), largest) for settings, largest in asked]
 
 
 def dry_run(plans: Sequence[tuple[Plan, bool]], repeats: int) -> ExitStatus:
-    records = [run.describe(planned, planned.session(WorkerLog())) for planned, _ in plans]
+    records = [run.foresee(planned) for planned, _ in plans]
     print("\n".join(names(records, [largest for _, largest in plans])))
     print(f"{len(plans)} cells, {len(plans) * repeats} runs. Nothing was started or written.")
     return ExitStatus.OK

@@ -12,6 +12,7 @@ from absl.flags import FlagValues
 
 from harness.cli.exit_status import ExitStatus
 from harness.errors import UsageError
+from harness.paths import expand_home
 from harness.report import overview
 from harness.report.document import Document
 from harness.report.formats import markdown, text
@@ -98,7 +99,7 @@ def name_skipped(survey: Survey) -> None:
 
 def output_path(word: str | None) -> Path | None:
     """The shell leaves the ~ of `--output=~/file`. Unlike Path's, this expansion never raises."""
-    return Path(os.path.expanduser(word)) if word and word != "-" else None  # noqa: PTH111
+    return expand_home(word) if word and word != "-" else None
 
 
 def format_of(output: Path | None) -> str:

@@ -9,7 +9,6 @@ from harness.protocol import Status
 from harness.results.record import Cell
 from harness.settings import Settings
 from harness.supervisor import largest_batch, plan, run
-from harness.supervisor.worker_log import WorkerLog
 
 HELP = """
 How fast does this GPU and software stack train a CNN, and if it does not, what breaks?
@@ -87,13 +86,15 @@ def benchmark(settings: Settings, *, largest: bool, repeats: int) -> ExitStatus:
 
 def dry_run(settings: Settings, *, largest: bool) -> ExitStatus:
     """Show the plan as the hardware alone settles it."""
-    with plan.with_data(plan.make(settings)) as planned:
-        record = run.describe(planned, planned.session(WorkerLog()))
+    record = run.foresee(plan.make(settings))
     for line in header(record):
         print(line)
     config = record.config
-    rest = {"init_learning_rate": config.learning_rate, "tf_random_seed": config.seed}
-    rest |= config.options
+    rest = {
+        "init_learning_rate": config.learning_rate,
+        "tf_random_seed": config.seed,
+        **config.options,
+    }
     print(row("Settings", " ".join(f"--{name}={value}" for name, value in rest.items())))
     print(row("Switches", " ".join(f"{k}={v}" for k, v in record.stack.environment.items())))
     search = " The search for the largest batch would start at the size above." * largest
