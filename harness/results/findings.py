@@ -53,7 +53,9 @@ def gpu_over_cpu(cells: Sequence[Cell]) -> list[Contrast]:
 def scaling(cells: Sequence[Cell]) -> list[Scaling]:
     """Each number of replicas against the fewest that ran, on the same host if any ran there."""
     counted = [cell for cell in _measured(cells) if 0 < _replicas(cell) < 2**31]
-    same = without(facets.ALL, *_MACHINE, *facets.LENGTH, "num_warmup_batches", "tuning")
+    # The default learning rate follows the global batch.
+    asides = ("num_warmup_batches", "tuning", "learning_rate")
+    same = without(facets.ALL, *_MACHINE, *facets.LENGTH, *asides)
     found = []
     for alike in by_facets(counted, without(same, "replicas", "workers")).values():
         fewest = min(map(_replicas, alike))

@@ -116,3 +116,9 @@ def test_a_dry_run_lists_the_cells(tmp_path, flags, count):
 def test_too_large_a_plan_is_refused(tmp_path):
     done = harness("matrix", "--repeats=101", f"--output_dir={tmp_path}")
     assert done.returncode == 2 and "1010 runs, and the limit is 1000" in done.stderr
+
+
+def test_a_sweep_over_replicas_reports_scaling(tmp_path):
+    done = harness(*matrix(tmp_path, "--precision=fp32", "--num_gpus=1,2"))
+    one, two = (record["metrics"]["images_per_sec"] for record in records(tmp_path))
+    assert f"{two / one / 2:.0%}" in done.stdout.partition("Scaling")[2]
