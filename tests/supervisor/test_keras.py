@@ -67,6 +67,7 @@ def test_what_is_wrong_with_it_is_said(tmp_path, source, function, status, words
 
 @pytest.mark.slow
 def test_a_keras_application(tmp_path):
-    done, record = run(tmp_path, "--model=keras:EfficientNetB0", "--num_batches=1")
+    flags = ("--num_batches=1", "--loss_type_to_report=base_loss")
+    done, record = run(tmp_path, "--model=keras:EfficientNetB0", *flags)
     assert record["status"] == "ok", done.stderr
-    assert record["metrics"]["first_loss"] == pytest.approx(6.9, abs=1)
+    assert record["metrics"]["first_loss"] == pytest.approx(6.9, abs=0.5)  # ln(1000)
