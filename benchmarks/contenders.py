@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,13 +52,18 @@ class Contender:
     command: list[str]
     environment: dict[str, str]
 
+    def environment_for(self, work: Work) -> dict[str, str]:
+        """Every peer gets oneDNN as the harness does, and true FP32."""
+        level = {**onednn_switch(work.batch_size, work.data_format), "NVIDIA_TF32_OVERRIDE": "0"}
+        return {**os.environ, **level, **self.environment}
+
     def run(self, work: Work) -> Measured:
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
             began = time.perf_counter()
             process = subprocess.Popen(
                 [*self.command, *work.flags()],
                 cwd=folder,
-                env={**os.environ, **_level_field(work), **self.environment},
+                env=self.environment_for(work),
                 stdout=log,
                 stderr=log,
             )
@@ -71,16 +77,21 @@ class Contender:
         return Measured(float(total[1]), seconds, usage.ru_maxrss * 1024, output)
 
 
-def _level_field(work: Work) -> dict[str, str]:
-    """Every peer gets oneDNN as the harness does, and true FP32."""
-    return {**onednn_switch(work.batch_size, work.data_format), "NVIDIA_TF32_OVERRIDE": "0"}
+def in_rotation(measures: Sequence[Callable[[], Measured]], rounds: int) -> list[list[Measured]]:
+    """Each one's result in every round. Another goes first each round."""
+    results: list[list[Measured]] = [[] for _ in measures]
+    for turn in range(rounds):
+        for place in range(len(measures)):
+            index = (place + turn) % len(measures)
+            results[index].append(measures[index]())
+    return results
 
 
-def _module(name: str, module: str) -> Contender:
-    return Contender(name, [sys.executable, "-m", module], {"PYTHONPATH": str(ROOT)})
+def _module(name: str, *words: str) -> Contender:
+    return Contender(name, [sys.executable, "-m", *words], {"PYTHONPATH": str(ROOT)})
 
 
-HARNESS = _module("harness", "harness")
+HARNESS = _module("harness", "harness", "--step_timeout=3600")  # a turn may be long in coming
 KERAS_FIT = _module("Keras fit", "benchmarks.keras_fit")
 BARE_LOOP = _module("bare loop", "benchmarks.bare_loop")
 

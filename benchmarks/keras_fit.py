@@ -67,9 +67,13 @@ def main() -> None:
     images = tf.random.normal((job.batch_size, *network.input_shape))
     labels = tf.random.uniform([job.batch_size], maxval=network.classes, dtype=tf.int32)
     ends: list[float] = []
-    clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda _, logs: ends.append(time.perf_counter())
-    )
+
+    def on_step(index: int, logs: dict[str, float]) -> None:
+        ends.append(time.perf_counter())
+        if index >= job.num_warmup_batches:
+            print(f"{index + 1 - job.num_warmup_batches}\t{logs['loss']:.3f}")
+
+    clock = keras.callbacks.LambdaCallback(on_train_batch_end=on_step)
     timed = job.num_batches or 1
     batches = tf.data.Dataset.from_tensors((images, labels)).repeat().prefetch(2)
     model.fit(batches, steps_per_epoch=job.num_warmup_batches + timed, callbacks=[clock], verbose=0)

@@ -1,6 +1,6 @@
 """The harness beside its peers: `python -m benchmarks.peers --help`.
 
-Runs alternate, and the order turns each round, so only ratios within a round are compared. Each
+Contenders alternate, in another order each round, and only ratios within a round are compared. Each
 figure is the median of those ratios, with their range.
 """
 
@@ -13,12 +13,22 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from benchmarks import contenders
-from benchmarks.contenders import BARE_LOOP, HARNESS, KERAS_FIT, Contender, Measured, Work
+from benchmarks.contenders import (
+    BARE_LOOP,
+    HARNESS,
+    KERAS_FIT,
+    Contender,
+    Measured,
+    Work,
+    in_rotation,
+)
+from benchmarks.turns import take_turns
 from harness.models.catalog import NETWORKS
 
 CPU_BATCH_SIZES = {"resnet50": 16, "inception3": 16, "resnet152": 8, "vgg16": 8, "alexnet": 32}
@@ -28,12 +38,7 @@ PARTS = ("rates", "overhead", "start", "memory", "commands")
 
 def alternate(runners: Sequence[Contender], work: Work, rounds: int) -> list[list[Measured]]:
     """For each runner, its result in every round."""
-    results: list[list[Measured]] = [[] for _ in runners]
-    for turn in range(rounds):
-        for place in range(len(runners)):
-            index = (place + turn) % len(runners)
-            results[index].append(runners[index].run(work))
-    return results
+    return in_rotation([partial(runner.run, work) for runner in runners], rounds)
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
@@ -49,13 +54,15 @@ def median(runs: Sequence[Measured], figure: str) -> float:
     return float(statistics.median(getattr(run, figure) for run in runs))
 
 
-def rates(base: Work, models: Sequence[str], peers: Sequence[Contender], rounds: int) -> None:
+def rates(
+    base: Work, models: Sequence[str], peers: Sequence[Contender], rounds: int, *, whole_runs: bool
+) -> None:
     speed_ups: dict[str, list[float]] = {peer.name: [] for peer in peers}
     for model in models:
         network = NETWORKS[model]
         batch_size = network.recipe.batch_size if base.device == "gpu" else CPU_BATCH_SIZES[model]
         work = replace(base, model=model, batch_size=batch_size)
-        ours, *others = alternate([HARNESS, *peers], work, rounds)
+        ours, *others = (alternate if whole_runs else take_turns)([HARNESS, *peers], work, rounds)
         rate = median(ours, "images_per_sec")
         gflops = rate * network.flops_per_image(training=True) / 1e9
         print(f"{model}, batch {batch_size}: {rate:.2f} images/sec, {gflops:.0f} GFLOP/s")
@@ -65,7 +72,7 @@ def rates(base: Work, models: Sequence[str], peers: Sequence[Contender], rounds:
             print(
                 f"  over {peer.name} ({median(theirs, 'images_per_sec'):.2f}): "
                 f"speed {spread(faster)}, memory {spread(ratios(ours, theirs, 'peak_bytes'))} "
-                f"of {median(theirs, 'peak_bytes') / 1e9:.2f} GB",
+                f"of {theirs[-1].peak_bytes / 1e9:.2f} GB",
                 flush=True,
             )
     for name, values in speed_ups.items():
@@ -73,11 +80,15 @@ def rates(base: Work, models: Sequence[str], peers: Sequence[Contender], rounds:
 
 
 def overhead(base: Work, batch_size: int, rounds: int) -> None:
-    work = replace(base, model="lenet", batch_size=batch_size, steps=1000, warmup=100)
+    work = replace(base, model="lenet", batch_size=batch_size, steps=500, warmup=50)
     ours, bare = alternate([HARNESS, BARE_LOOP], work, rounds)
     step_ms = 1000 * batch_size / median(bare, "images_per_sec")
     faster = spread(ratios(ours, bare, "images_per_sec"), 3)
     print(f"over the bare loop, at a step of {step_ms:.1f} ms: speed {faster}")
+    # The last step line counts the steps alone, and the total also what happens between them.
+    in_steps = [float(re.findall(r"\timages/sec: (\S+)", run.output)[-1]) for run in ours]
+    between = [100 * (1 - run.images_per_sec / x) for run, x in zip(ours, in_steps, strict=True)]
+    print(f"time between steps, for clocks and events: {spread(between)}%")
     limits = [float(re.findall(r"GFLOP/s: (\S+)", run.output)[0]) for run in bare]
     print(f"the limit, a large matrix product: {spread(limits, 0)} GFLOP/s")
     _supervisor(work)
@@ -91,7 +102,7 @@ def _supervisor(work: Work) -> None:
             next(line for line in process.stdout if line.startswith(b"10\t"))
             supervisor = psutil.Process(process.pid)
             supervisor.cpu_percent()
-            time.sleep(15)
+            time.sleep(10)
             share, resident = supervisor.cpu_percent(), supervisor.memory_info().rss
             process.kill()
     print(f"the supervisor at that step: {share:.1f}% of a core, {resident / 1e6:.0f} MB")
@@ -107,10 +118,10 @@ def start(base: Work, old: Contender, rounds: int) -> None:
     )
 
 
-def memory(base: Work) -> None:
-    work = replace(base, model="resnet50", batch_size=1)
+def memory(base: Work, model: str) -> None:
+    work = replace(base, model=model, batch_size=2)
     short, long = (HARNESS.run(replace(work, steps=steps)).peak_bytes for steps in (100, 1000))
-    print(f"peak memory: {short / 1e6:.0f} MB after 100 steps, {long / 1e6:.0f} MB after 1,000")
+    print(f"{model}'s peak: {short / 1e6:.0f} MB after 100 steps, {long / 1e6:.0f} MB after 1,000")
 
 
 def commands(rounds: int) -> None:
@@ -130,27 +141,29 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, help="timed steps: 100 on a GPU, 2 on a CPU")
+    parser.add_argument("--whole_runs", action="store_true", help="on a CPU too, not single steps")
+    parser.add_argument("--steps", type=int, help="of a whole run: 100 on a GPU, 10 on a CPU")
     parser.add_argument("--models", nargs="+", choices=CPU_BATCH_SIZES, default=CPU_BATCH_SIZES)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--overhead_batch", type=int, default=2, help="lenet's, for a 5 ms step")
     asked = parser.parse_args()
 
     on_gpu = asked.device == "gpu"
-    steps, warmup = (asked.steps or 100, 10) if on_gpu else (asked.steps or 2, 1)
+    steps, warmup = (asked.steps or 100, 10) if on_gpu else (asked.steps or 10, 1)
     layout = "NCHW" if on_gpu else "NHWC"
     base = Work("", 0, steps, warmup, asked.device, asked.precision, layout)
     old = asked.old_checkout and contenders.tf_cnn_benchmarks(asked.old_checkout, asked.old_python)
     if not old:
         print("Without --old_checkout, tf_cnn_benchmarks is left out.")
     if "rates" in asked.parts:
-        rates(base, list(asked.models), [old, KERAS_FIT] if old else [KERAS_FIT], asked.rounds)
+        peers = [old, KERAS_FIT] if old else [KERAS_FIT]
+        rates(base, list(asked.models), peers, asked.rounds, whole_runs=asked.whole_runs or on_gpu)
     if "overhead" in asked.parts:
         overhead(base, asked.overhead_batch, asked.rounds)
     if "start" in asked.parts and old:
         start(base, old, asked.rounds)
     if "memory" in asked.parts:
-        memory(base)
+        memory(base, next(iter(asked.models)))
     if "commands" in asked.parts:
         commands(asked.rounds)
 
