@@ -254,6 +254,12 @@ def encode_event(event: Event) -> bytes:
     return json.dumps([type(event).__name__, vars(event)]).encode() + b"\n"
 
 
+def encode_step(seconds: float, loss: float, top_1: float, top_5: float) -> bytes:
+    """`encode_event(Stepped(...))` for finite figures, quickly: this runs between timed steps."""
+    line = b'["Stepped", {"seconds": %.9f, "loss": %.8e, "top_1": %.6f, "top_5": %.6f}]\n'
+    return line % (seconds, loss, top_1, top_5)
+
+
 def decode_event(line: bytes) -> Event:
     kind, fields = json.loads(line)
     event: Event = _EVENTS[kind](**fields)

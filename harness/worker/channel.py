@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from harness.protocol import Entered, Event, Phase, encode_event
+from harness.protocol import Entered, Event, Phase, encode_event, encode_step
 
 
 class Channel:
@@ -17,6 +17,10 @@ class Channel:
         line = encode_event(event)
         while line:
             line = line[os.write(self._descriptor, line) :]
+
+    def send_step(self, seconds: float, loss: float, top_1: float, top_5: float) -> None:
+        """A pipe takes so short a line whole."""
+        os.write(self._descriptor, encode_step(seconds, loss, top_1, top_5))
 
     def enter(self, phase: Phase) -> None:
         self.send(Entered(phase.value))

@@ -123,14 +123,15 @@ class Loop:
             figures = result.numpy()
         seconds = perf_counter() - start
         loss, top_1, top_5, stopping = figures.tolist()
-        self._channel.send(Stepped(seconds, loss, top_1, top_5))
         self._steps_done += 1
         if self._steps_done == 1:
             kind_of(results, self._job.device)
         if not math.isfinite(loss):
+            self._channel.send(Stepped(seconds, loss))
             number = self._steps_done - self._job.num_warmup_batches
             where = f"step {number}" if number > 0 else f"warm-up step {self._steps_done}"
             raise Fault(Status.NON_FINITE, f"The loss is {loss} at {where}.")
+        self._channel.send_step(seconds, loss, top_1, top_5)
         return loss, top_1, stopping > 0
 
     def _validate(self) -> tuple[float | None, float | None]:
