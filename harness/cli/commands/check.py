@@ -36,7 +36,7 @@ Exits 1 if a kernel is wrong, aborts or hangs, and writes a repro.py for each su
 
 define = run_flags.define
 
-_COLUMNS = "{:<35}  {:<37}  {:<8}  {:>7}  {:>7}  {}"
+_COLUMNS = "{:<36}  {:<37}  {:<8}  {:>7}  {:>7}  {}"
 
 
 def main(flags: FlagValues, words: list[str]) -> ExitStatus:
