@@ -20,7 +20,8 @@ class StepSeries:
         self.count = 0
         self._images = images_per_step
         self._capacity = capacity
-        self._total_seconds = 0.0
+        self.total_seconds = 0.0
+        self.longest_seconds = 0.0
         self._mean_speed = 0.0  # these two as in Welford 1962
         self._squared_deviations = 0.0
         self._stride = 1
@@ -33,7 +34,8 @@ class StepSeries:
         if self.count % self._stride == 0:
             self._keep(seconds, loss)
         self.count += 1
-        self._total_seconds += seconds
+        self.total_seconds += seconds
+        self.longest_seconds = max(self.longest_seconds, seconds)
         deviation = speed - self._mean_speed
         self._mean_speed += deviation / self.count
         self._squared_deviations += deviation * (speed - self._mean_speed)
@@ -49,7 +51,7 @@ class StepSeries:
 
     @property
     def images_per_sec(self) -> float:
-        return self._images * self.count / self._total_seconds
+        return self._images * self.count / self.total_seconds
 
     @property
     def uncertainty(self) -> float:

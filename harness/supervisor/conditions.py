@@ -6,12 +6,18 @@ from collections.abc import Sequence
 
 from harness.hardware.meters import CardMeter
 from harness.results.record import CardTelemetry, Caveat
+from harness.results.statistics import StepSeries
 
 _FEWEST_STEPS = 6  # in a window
 _SMALLEST_SHIFT = 0.05
 _STANDARD_ERRORS = 4
 _QUARTILE_RANGE_IN_SIGMAS = 1.349
 _MEDIAN_ERROR_FACTOR = math.sqrt(math.pi / 2)  # a median's standard error over a mean's
+
+_STALLED_STEP_FACTOR = 10  # times the median step
+_USUAL_GAP_SECONDS = 0.001  # between two steps; ten times what a slow host needs
+_LEAST_STALL_SECONDS = 1.0
+_STALLED_SHARE = 0.02
 
 _THROTTLED_SHARE = 0.1  # of the time
 _CLOCK_FALL = 0.15
@@ -32,6 +38,21 @@ def unsteady(step_seconds: Sequence[float]) -> Caveat | None:
         if count >= _FEWEST_STEPS and _differ(early, late):
             return _shift(early, late, len(steps))
     return None
+
+
+def stalled(series: StepSeries, timed_seconds: float) -> Caveat | None:
+    """Time that the total counts, but that went in one outlying step or between steps."""
+    usual = statistics.median(series.seconds)
+    lost = max(0.0, timed_seconds - series.total_seconds - series.count * _USUAL_GAP_SECONDS)
+    if series.longest_seconds > _STALLED_STEP_FACTOR * usual:
+        lost += series.longest_seconds - usual
+    if lost < max(_LEAST_STALL_SECONDS, _STALLED_SHARE * timed_seconds):
+        return None
+    message = (
+        f"The run stood still for {lost:.1f} s of the {timed_seconds:.1f} s timed, and the total "
+        f"counts that; a usual step took {usual:.3g} s. If the job was suspended, run it again."
+    )
+    return Caveat(code="stalled", message=message)
 
 
 def throttled(meter: CardMeter, card: CardTelemetry) -> Caveat | None:

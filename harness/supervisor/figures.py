@@ -103,6 +103,11 @@ def run_caveats(training: Training, config: Config, figures: Metrics) -> Iterato
         yield from training.sampler.caveats()
     if drift := conditions.unsteady(training.series.seconds):
         yield drift
+    job, finished = training.session.job, training.finished
+    assert job is not None and finished is not None
+    stall = conditions.stalled(training.series, finished.timed_seconds)
+    if stall and job.num_warmup_batches:  # or the long step is the one that compiled
+        yield stall
     rate, synthetic = figures.images_per_sec, figures.synthetic_images_per_sec
     if rate and synthetic and rate < _INPUT_BOUND_RATIO * synthetic:
         fewer = " or --nodistortions" * training.plan.settings.distortions
@@ -113,13 +118,12 @@ def run_caveats(training: Training, config: Config, figures: Metrics) -> Iterato
             f"{fewer}."
         )
         yield Caveat(code="input_bound", message=message)
-    job = training.session.job
-    if job and job.steps_per_epoch and (rest := training.series.count % job.steps_per_epoch):
+    if job.steps_per_epoch and (rest := training.series.count % job.steps_per_epoch):
         message = (
             f"The last {rest} steps are no whole epoch, so they have no row and no validation."
         )
         yield Caveat(code="partial_epoch", message=message)
-    skipped = training.finished.skipped_updates if training.finished else 0
+    skipped = finished.skipped_updates
     if skipped > _NOTABLE_SKIPPED_SHARE * training.series.count:
         message = f"Dynamic loss scaling skipped {skipped} updates. Try a lower --fp16_loss_scale."
         yield Caveat(code="skipped_updates", message=message)

@@ -24,6 +24,8 @@ from harness.supervisor.process import WorkerProcess
 from harness.supervisor.worker_log import Excerpt, WorkerLog
 
 _SIGNALS = {number.value: number.name for number in signal.Signals}
+# Longer between two looks, and we were suspended, likely with the worker: that is no hang.
+_LONGEST_LOOK_SECONDS = 1.0
 
 
 class Stop(Exception):
@@ -79,12 +81,14 @@ class Session:
     ) -> Facts | None:
         deadlines = Deadlines(self._settings)
         kills_before = host.oom_kills(self._settings.sysfs_root)
-        heard_at = time.monotonic()
+        looked_at, silent_seconds = time.monotonic(), 0.0
         exit_code = None
         while exit_code is None:
             exit_code = worker.exit_code()  # before reading, so that its last words are read too
+            silent_seconds += min(time.monotonic() - looked_at, _LONGEST_LOOK_SECONDS)
+            looked_at = time.monotonic()
             for event in worker.read(patient=self.phase is Phase.STEPS):
-                heard_at = time.monotonic()
+                silent_seconds = 0.0
                 deadlines.note(event)
                 self._note(event)
                 if isinstance(event, Framework):
@@ -94,7 +98,7 @@ class Session:
             if interrupts.requested():
                 return Facts(self.phase, Status.INTERRUPTED, "The run was stopped by the user.")
             seconds, complaint = deadlines.allowance(self.phase)
-            if exit_code is None and time.monotonic() - heard_at > seconds:
+            if exit_code is None and silent_seconds > seconds:
                 return self._hung(worker, f"{complaint} within {seconds:g} s.")
             on_tick()
         if exit_code == 0 and self.phase is Phase.TEARDOWN:

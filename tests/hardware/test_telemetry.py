@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness.hardware.inventory import discover
+from harness.results.statistics import StepSeries
 from harness.supervisor import conditions
 from harness.supervisor.telemetry import MOST_TRACE_POINTS, Sampler
 from tests.hardware import nvml, sysfs
@@ -281,3 +282,22 @@ def test_noise_is_rarely_unsteady(count, spread):
 )
 def test_too_little_to_call_unsteady(steps):
     assert conditions.unsteady(steps) is None
+
+
+@pytest.mark.parametrize(
+    ("steps", "between", "lost"),
+    [
+        ([0.1] * 99 + [5.1], 0, "5.0 s"),
+        ([0.1] * 100, 3.1, "3.0 s"),
+        ([0.1] * 99 + [0.9], 0.01, None),  # slow, but a step
+        ([0.005] * 99 + [0.5], 0, None),  # under a second
+        ([0.1] * 9999 + [5.1], 0, None),  # half a percent
+        ([0.001] * 50_000, 5, None),  # the usual gaps
+    ],
+)
+def test_standing_still(steps, between, lost):
+    series = StepSeries(1)
+    for seconds in steps:
+        series.add(seconds, 1.0)
+    caveat = conditions.stalled(series, sum(steps) + between)
+    assert (caveat and caveat.message.split(" for ")[1].split(" of ")[0]) == lost

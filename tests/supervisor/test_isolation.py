@@ -4,6 +4,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -73,6 +74,23 @@ def test_a_frozen_worker_is_a_hang(tmp_path):
     code, _ = end_midway(tmp_path, lambda _, worker: worker.suspend(), "--step_timeout=3")
     [record] = records(tmp_path)
     assert (code, record["status"], record["failure"]["phase"]) == (1, "hang", "steps")
+
+
+def test_a_suspended_job_is_no_hang_and_says_that_it_stood_still(tmp_path):
+    flags = (*QUICK, "--duration=8", "--step_timeout=4", f"--output_dir={tmp_path}")
+    with started(*flags) as process:
+        read_until(process, "10\t")
+        supervisor = psutil.Process(process.pid)
+        job = [*supervisor.children(recursive=True), supervisor]
+        for member in job:
+            member.suspend()
+        time.sleep(5)
+        for member in reversed(job):
+            member.resume()
+            time.sleep(0.3)  # so that the supervisor looks before the worker can speak
+        process.communicate(timeout=60)
+    [record] = records(tmp_path)
+    assert record["status"] == "ok" and "stalled" in warning_codes(record)
 
 
 def test_a_hang_at_start_up_keeps_the_python_stack(tmp_path):
