@@ -53,6 +53,12 @@ def fault_of(data, **changes):
 
 
 @pytest.mark.parametrize("make", [listed, recorded, indexed])
+def test_no_autotuner_can_hold_up_the_exit(tmp_path, make):
+    dataset = batches(make(tmp_path, numbered(13)), training=True)
+    assert dataset.options().autotune.enabled is False
+
+
+@pytest.mark.parametrize("make", [listed, recorded, indexed])
 def test_validation_has_each_example_once_and_equal_shards(tmp_path, make):
     data = make(tmp_path, numbered(13))
     shards = [joined(batches(data, shard=shard, shards=3)) for shard in range(3)]

@@ -86,6 +86,7 @@ def test_check_before_a_run_turns_a_fast_wrong_answer_into_a_failure(tmp_path):
     assert (healthy["status"], healthy["checked"]) == ("ok", True)
 
 
+@pytest.mark.slow
 def test_a_failure_under_xla_alone_is_reported_as_that(tmp_path):
     source = """
     def on_import():

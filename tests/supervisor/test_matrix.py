@@ -65,6 +65,7 @@ def test_a_stack_that_cannot_start_is_said_once(tmp_path):
     assert sum("has no TensorFlow" in line for line in done.stdout.splitlines()[:5]) == 1
 
 
+@pytest.mark.slow
 def test_a_lost_device_is_not_tried_again_until_resume(tmp_path):
     source = "os.write(2, b'HW Exception by GPU node-1 reason :GPU Hang\\n') and os.abort()"
     python = patched_python(tmp_path / "stack", on_lenets_second_convolution(source))
@@ -118,6 +119,7 @@ def test_too_large_a_plan_is_refused(tmp_path):
     assert done.returncode == 2 and "1010 runs, and the limit is 1000" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_over_replicas_reports_scaling(tmp_path):
     done = harness(*matrix(tmp_path, "--precision=fp32", "--num_gpus=1,2"))
     one, two = (record["metrics"]["images_per_sec"] for record in records(tmp_path))

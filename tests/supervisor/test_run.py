@@ -83,6 +83,7 @@ def test_our_own_output_imports(healthy, tmp_path):
     assert (imported["config"]["precision"], imported["device"]["kind"]) == ("fp32", "cpu")
 
 
+@pytest.mark.slow
 def test_layout_xla_and_precision_leave_the_first_loss_alone(tmp_path):
     def first_loss(*flags):
         done, record = run(tmp_path, "--num_batches=1", *flags)

@@ -64,7 +64,7 @@ def batches(
                 classes=classes,
                 distortions=data.distortions,
             )
-        return dataset.with_options(_own_threads()).prefetch(_PREFETCHED_BATCHES)
+        return dataset.with_options(_options()).prefetch(_PREFETCHED_BATCHES)
 
 
 def fault(error: tf.errors.OpError, data: Data) -> Fault:
@@ -81,9 +81,14 @@ def fault(error: tf.errors.OpError, data: Data) -> Fault:
     return Fault(Status.ERROR, summary or f"{data.name} could not be read.", evidence)
 
 
-def _own_threads() -> tf.data.Options:
-    """Keep decoding out of the thread pool that launches the network's kernels."""
+def _options() -> tf.data.Options:
     options = tf.data.Options()
+    # Freeing an iterator can wait a minute for the autotuner's thread, and look like a hang.
+    if hasattr(options, "autotune"):
+        options.autotune.enabled = False
+    else:  # before 2.7
+        options.experimental_optimization.autotune = False
+    # Keep decoding out of the thread pool that launches the network's kernels.
     threading = getattr(options, "threading", None) or options.experimental_threading  # before 2.6
     threading.private_threadpool_size = usable_cores()
     threading.max_intra_op_parallelism = 1
