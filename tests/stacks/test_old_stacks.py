@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.datasets import test_training as real
 from tests.helpers import ROOT, harness, records, run
 from tests.patched import on_lenets_second_convolution, patched_python
 from tests.supervisor.test_keras import NETWORKS
@@ -40,6 +41,15 @@ def test_first_losses_agree_and_one_matrix_shows_the_stacks_side_by_side(tmp_pat
 def test_training(tmp_path, python, flags):
     done, record = run(tmp_path, f"--python={python}", *flags.split())
     assert record["status"] == "ok", done.stderr
+
+
+@on_each
+@pytest.mark.parametrize("write", [real.as_lists, real.as_tfrecords_for_two_replicas])
+def test_an_epoch_of_real_data(tmp_path, python, write):
+    data = write(tmp_path / "set", real.stripes(48, seed=1), real.stripes(12, seed=2))
+    done, record = run(tmp_path, f"--python={python}", "--num_epochs=1", *data)
+    assert record["status"] == "ok", done.stderr
+    assert record["metrics"]["validation_accuracy"] is not None
 
 
 @on_each
