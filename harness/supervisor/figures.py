@@ -105,8 +105,8 @@ def run_caveats(training: Training, config: Config, figures: Metrics) -> Iterato
         yield drift
     job, finished = training.session.job, training.finished
     assert job is not None and finished is not None
-    stall = conditions.stalled(training.series, finished.timed_seconds)
-    if stall and job.num_warmup_batches:  # or the long step is the one that compiled
+    is_warm = job.num_warmup_batches > 0  # or the long step is the one that compiled
+    if is_warm and (stall := conditions.stalled(training.series, finished.timed_seconds)):
         yield stall
     rate, synthetic = figures.images_per_sec, figures.synthetic_images_per_sec
     if rate and synthetic and rate < _INPUT_BOUND_RATIO * synthetic:

@@ -110,3 +110,18 @@ def profile_message() -> Any:
         return importlib.import_module("tensorflow.tsl.profiler.protobuf.xplane_pb2").XSpace()
     except ImportError:
         return importlib.import_module("tensorflow.core.profiler.protobuf.xplane_pb2").XSpace()
+
+
+def data_options(threads: int) -> tf.data.Options:
+    """A pipeline with threads of its own, and no autotuner."""
+    options = tf.data.Options()
+    # Freeing an iterator can wait a minute for the autotuner's thread, and look like a hang.
+    if hasattr(options, "autotune"):
+        options.autotune.enabled = False
+    else:  # before 2.7
+        options.experimental_optimization.autotune = False
+    # Keep decoding out of the thread pool that launches the network's kernels.
+    threading = getattr(options, "threading", None) or options.experimental_threading  # before 2.6
+    threading.private_threadpool_size = threads
+    threading.max_intra_op_parallelism = 1
+    return options

@@ -7,6 +7,7 @@ import re
 import tensorflow as tf
 
 from harness.protocol import Data, Status
+from harness.worker import compat
 from harness.worker.faults import Fault
 from harness.worker.inputs import arrays, blame, image_files, photographs, tfrecords
 from harness.worker.inputs.share import Share, usable_cores
@@ -64,7 +65,8 @@ def batches(
                 classes=classes,
                 distortions=data.distortions,
             )
-        return dataset.with_options(_options()).prefetch(_PREFETCHED_BATCHES)
+        options = compat.data_options(threads=usable_cores())
+        return dataset.with_options(options).prefetch(_PREFETCHED_BATCHES)
 
 
 def fault(error: tf.errors.OpError, data: Data) -> Fault:
@@ -79,17 +81,3 @@ def fault(error: tf.errors.OpError, data: Data) -> Fault:
         with tf.device("/CPU:0"):
             summary = photographs.find_unreadable(_ENCODED[data.kind].read)
     return Fault(Status.ERROR, summary or f"{data.name} could not be read.", evidence)
-
-
-def _options() -> tf.data.Options:
-    options = tf.data.Options()
-    # Freeing an iterator can wait a minute for the autotuner's thread, and look like a hang.
-    if hasattr(options, "autotune"):
-        options.autotune.enabled = False
-    else:  # before 2.7
-        options.experimental_optimization.autotune = False
-    # Keep decoding out of the thread pool that launches the network's kernels.
-    threading = getattr(options, "threading", None) or options.experimental_threading  # before 2.6
-    threading.private_threadpool_size = usable_cores()
-    threading.max_intra_op_parallelism = 1
-    return options
