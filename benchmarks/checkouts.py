@@ -7,45 +7,29 @@ if this one is more than 3% slower on any. Given this checkout itself, it shows 
 import argparse
 import statistics
 import sys
-from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.contenders import HARNESS, Work, harness_in
-from benchmarks.turns import take_turns
+from benchmarks.contenders import FRAMEWORKS, Work, harness_on
+from benchmarks.turns import ROUNDS, ratio_of, take_turns
 from harness.models.catalog import MAIN_NETWORKS, NETWORKS
-from harness.planning.interpreter import interpreter_of
-from harness.settings import Settings
 
-FRAMEWORKS = ("tensorflow", "torch")
-ROUNDS = 5
 MIN_SPEED_RATIO = 0.97
 
 
 def compare_speed(other: Path, framework: str, model: str, seconds: float) -> float:
     """Print and return this checkout's speed over the other's. Both get the same interpreter."""
-    flags = [
-        f"--framework={framework}",
-        f"--python={interpreter_of(Settings(framework=framework))}",
-    ]
-    checkouts = [
-        replace(checkout, command=[*checkout.command, *flags])
-        for checkout in (HARNESS, harness_in(other))
-    ]
+    checkouts = [harness_on(framework), harness_on(framework, other)]
     work = Work(model, NETWORKS[model].recipe.cpu_batch_size, 0, 1, "cpu", "fp32", "NHWC")
-    our_rounds, their_rounds = take_turns(checkouts, work, ROUNDS, seconds)
-    ours = [measured.images_per_sec for measured in our_rounds]
-    theirs = [measured.images_per_sec for measured in their_rounds]
-    speed_ratio = sum(ours) / sum(theirs)
-    ratios = [our_rate / their_rate for our_rate, their_rate in zip(ours, theirs, strict=True)]
-    standard_error = statistics.stdev(ratios) / ROUNDS**0.5
-    memory_ratio = our_rounds[0].peak_bytes / their_rounds[0].peak_bytes
+    ours, theirs = take_turns(checkouts, work, ROUNDS, seconds)
+    rate = statistics.mean(measured.images_per_sec for measured in ours)
+    ratio = ratio_of(ours, theirs)
     print(
-        f"{model} on {framework}, batch {work.batch_size}: {statistics.mean(ours):.2f} images/sec, "
-        f"{speed_ratio:.3f} ± {standard_error:.3f} of the other's speed "
-        f"in {memory_ratio:.2f} of its memory",
+        f"{model} on {framework}, batch {work.batch_size}: {rate:.2f} images/sec, "
+        f"{ratio.speed:.3f} ± {ratio.standard_error:.3f} of the other's speed "
+        f"in {ratio.memory:.2f} of its memory",
         flush=True,
     )
-    return speed_ratio
+    return ratio.speed
 
 
 def main() -> int:

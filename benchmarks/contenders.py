@@ -7,12 +7,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.frameworks.tensorflow import onednn_switch
+from harness.planning.interpreter import interpreter_of
+from harness.settings import Settings
 
 ROOT = Path(__file__).parent.parent
+FRAMEWORKS = ("tensorflow", "torch")
 KERAS_APPLICATIONS = {
     "efficientnet_b0": "EfficientNetB0",
     "mobilenet_v2": "MobileNetV2",
@@ -56,6 +59,10 @@ class Contender:
     name: str
     command: list[str]
     environment: dict[str, str]
+    last_flags: Sequence[str] = ()  # they override the work's
+
+    def command_for(self, work: Work) -> list[str]:
+        return [*self.command, *work.flags(), *self.last_flags]
 
     def environment_for(self, work: Work) -> dict[str, str]:
         """Every peer gets oneDNN as the harness does, and true FP32."""
@@ -67,7 +74,7 @@ class Contender:
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
             began = time.perf_counter()
             process = subprocess.Popen(
-                [*self.command, *work.flags()],
+                self.command_for(work),
                 cwd=folder,
                 env=self.environment_for(work),
                 stdout=log,
@@ -104,6 +111,14 @@ def _module(name: str, *words: str, root: Path = ROOT) -> Contender:
 
 def harness_in(checkout: Path) -> Contender:
     return _module("harness", "harness", "--step_timeout=3600", root=checkout)  # it may be stopped
+
+
+def harness_on(framework: str, checkout: Path = ROOT) -> Contender:
+    """Every checkout gets this one's interpreter for the framework."""
+    harness = harness_in(checkout)
+    python = interpreter_of(Settings(framework=framework))
+    flags = [f"--framework={framework}", f"--python={python}"]
+    return replace(harness, command=[*harness.command, *flags])
 
 
 HARNESS = harness_in(ROOT)

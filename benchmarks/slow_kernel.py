@@ -15,8 +15,8 @@ from harness import api
 from harness.results.record import Record
 from tests.support.slow_convolution import slow_python
 
-CHANNELS = 256  # of the 3x3 convolutions that are slowed, which read 14x14 images
-VICTIM = f"[1,14,14,{CHANNELS}] 3x3/1"
+CHANNELS = 64  # of the 3x3 convolutions that are slowed, which read 56x56 images
+VICTIM = f"[1,56,56,{CHANNELS}] 3x3/1"
 
 
 def take_profile(framework: str, python: str, folder: Path) -> Record:

@@ -9,13 +9,14 @@ All the contenders hold their memory at once, so this is for CPUs.
 import os
 import re
 import select
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ import psutil
 
 from benchmarks.contenders import Contender, Measured, Work
 
+ROUNDS = 5
 _TURN_SECONDS = 0.05
 _MIN_STEPS = 4
 
@@ -80,7 +82,7 @@ class _Running:
 
 @contextmanager
 def _started(contender: Contender, work: Work) -> Iterator[_Running]:
-    command = [*contender.command, *replace(work, steps=10_000).flags(), "--display_every=1"]
+    command = [*contender.command_for(replace(work, steps=10_000)), "--display_every=1"]
     environment = {**contender.environment_for(work), "PYTHONUNBUFFERED": "1"}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -113,3 +115,20 @@ def take_turns(
         last = min(program.step_ends[-1] for program in programs)
         edges = np.linspace(first, last, rounds + 1).tolist()
         return [program.measured(edges, work.batch_size) for program in programs]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    speed: float
+    standard_error: float  # of `speed`
+    memory: float
+
+
+def ratio_of(ours: Sequence[Measured], theirs: Sequence[Measured]) -> Ratio:
+    """Set one contender's rounds against the same rounds of another."""
+    rates = [(a.images_per_sec, b.images_per_sec) for a, b in zip(ours, theirs, strict=True)]
+    return Ratio(
+        speed=sum(our for our, _ in rates) / sum(their for _, their in rates),
+        standard_error=statistics.stdev(our / their for our, their in rates) / len(rates) ** 0.5,
+        memory=ours[0].peak_bytes / theirs[0].peak_bytes,
+    )
