@@ -23,6 +23,8 @@ from harness.tasks.trials.changes import ConfigChange
 from harness.tasks.tune.search import CLEAR_GAIN
 from harness.tasks.tune.switches import options_for
 
+WARMUP_STEPS = 4  # the heap grows in the first steps, and its new pages are slow
+
 
 def list_switches(framework: str) -> list[ConfigChange]:
     """List what `tune` would try here, which is the same for every network with convolutions."""
@@ -44,13 +46,14 @@ def measure(framework: str, model: str, switches: list[ConfigChange], seconds: f
         )
         for switch in switches
     ]
-    work = Work(model, NETWORKS[model].recipe.cpu_batch_size, 0, 1, "cpu", "fp32", "NHWC")
+    work = Work(model, NETWORKS[model].recipe.cpu_batch_size, 0, WARMUP_STEPS, "cpu", "fp32", "NHWC")
     defaults, *others = take_turns([plain, *changed], work, ROUNDS, seconds)
     ratios = [ratio_of(rounds, defaults) for rounds in others]
     for switch, ratio in zip(switches, ratios, strict=True):
         print(
-            f"{model} on {framework}, batch {work.batch_size}: {ratio.speed:.3f} ± "
-            f"{ratio.standard_error:.3f} of the speed in {ratio.memory:.2f} of the memory: {switch}",
+            f"{model} on {framework}, batch {work.batch_size}: "
+            f"{ratio.speed:.3f} ± {ratio.standard_error:.3f} of the speed "
+            f"in {ratio.memory:.2f} of the memory, with {switch}",
             flush=True,
         )
     return max(ratio.speed for ratio in ratios)
