@@ -13,9 +13,8 @@ from pathlib import Path
 from benchmarks.contenders import HARNESS, KERAS_APPLICATIONS, KERAS_FIT, ROOT, Contender, Work
 from benchmarks.peers import alternate, median, ratios, spread
 from benchmarks.turns import take_turns
-from harness.frameworks import torch
 from harness.models.catalog import MODERN_NETWORKS, NETWORKS
-from harness.settings import Settings
+from harness.planning.environment import KEEP_FREED_MEMORY
 
 MIN_SPEED = 0.97
 FRAMEWORKS = ("torch", "tensorflow")
@@ -25,7 +24,7 @@ def list_contenders(framework: str, python: Path, device: str) -> list[Contender
     """Return the harness, then its peer."""
     if framework == "tensorflow":
         return [HARNESS, KERAS_FIT]
-    switches = torch.environment(Settings(), {}, frozenset(), may_use_cpu=device == "cpu")
+    switches = KEEP_FREED_MEMORY if device == "cpu" else {}
     ours = [*HARNESS.command, "--framework=torch", f"--torch_python={python}"]
     plain = [str(python), "-m", "benchmarks.plain_torch"]
     return [

@@ -6,8 +6,8 @@ from dataclasses import replace
 from benchmarks.contenders import HARNESS, ROOT, Contender, Work
 from benchmarks.peers import alternate, median, ratios, spread
 from benchmarks.turns import take_turns
-from harness.frameworks import torch
 from harness.models.catalog import MAIN_NETWORKS
+from harness.planning.environment import KEEP_FREED_MEMORY
 from harness.planning.interpreter import interpreter_of
 from harness.settings import Settings
 
@@ -19,8 +19,8 @@ def list_peers(on_gpu: bool) -> list[Contender]:
     plain = Contender("plain loop", [python, "-m", "benchmarks.plain_torch"], environment)
     if on_gpu:
         return [plain]
-    switches = torch.environment(Settings(), {}, frozenset(), may_use_cpu=True)
-    return [plain, Contender("plain loop with our switches", plain.command, environment | switches)]
+    tuned = environment | KEEP_FREED_MEMORY
+    return [plain, Contender("plain loop with our switches", plain.command, tuned)]
 
 
 def main() -> None:

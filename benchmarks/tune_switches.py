@@ -26,17 +26,18 @@ from harness.tasks.tune.switches import options_for
 WARMUP_STEPS = 4  # the heap grows in the first steps, and its new pages are slow
 
 
-def list_switches(framework: str) -> list[ConfigChange]:
-    """List what `tune` would try here, which is the same for every network with convolutions."""
+def run_as_given(framework: str, model: str) -> Baseline:
+    """Run one step, whose record tells `tune` the device and the stack."""
+    settings = Settings(framework=framework, model=model, device="cpu")
     with tempfile.TemporaryDirectory() as folder:
-        flags = {"framework": framework, "device": "cpu", "model": "lenet", "num_batches": 1}
-        record = api.run(**flags, output_dir=folder)
-    baseline = Baseline(planning.make(Settings(**flags)), record)
-    return [option.change for option in options_for(baseline)]
+        record = api.run(settings, num_warmup_batches=0, num_batches=1, output_dir=folder)
+    return Baseline(planning.make(settings), record)
 
 
-def measure(framework: str, model: str, switches: list[ConfigChange], seconds: float) -> float:
+def measure(baseline: Baseline, switches: list[ConfigChange], seconds: float) -> float:
     """Print each switch's speed over that of the defaults, and return the highest."""
+    job = baseline.plan.expected_job()
+    framework, model = job.framework, job.model
     plain = harness_on(framework)
     changed = [
         replace(
@@ -46,7 +47,7 @@ def measure(framework: str, model: str, switches: list[ConfigChange], seconds: f
         )
         for switch in switches
     ]
-    work = Work(model, NETWORKS[model].recipe.cpu_batch_size, 0, WARMUP_STEPS, "cpu", "fp32", "NHWC")
+    work = Work(model, job.batch_size, 0, WARMUP_STEPS, "cpu", "fp32", job.data_format)
     defaults, *others = take_turns([plain, *changed], work, ROUNDS, seconds)
     ratios = [ratio_of(rounds, defaults) for rounds in others]
     for switch, ratio in zip(switches, ratios, strict=True):
@@ -70,11 +71,13 @@ def main() -> int:
 
     best = 0.0
     for framework in flags.frameworks:
-        switches = [one for one in list_switches(framework) if re.search(flags.only, str(one))]
         for model in flags.models:
+            baseline = run_as_given(framework, model)
+            changes = [option.change for option in options_for(baseline)]
+            switches = [change for change in changes if re.search(flags.only, str(change))]
             for first in range(0, len(switches), flags.at_once):
                 group = switches[first : first + flags.at_once]
-                best = max(best, measure(framework, model, group, flags.seconds))
+                best = max(best, measure(baseline, group, flags.seconds))
     return int(best >= math.exp(CLEAR_GAIN))
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from harness.hardware import host
+from harness.models import vgg
 from harness.models.spec import Origin
 from harness.protocol import Compiled, Job
 from harness.settings import Settings
@@ -29,12 +31,6 @@ SWITCHES = re.compile(
 
 # Without these, ROCm builds copy channels-last images to NCHW (ATen/native/ConvUtils.h).
 _MIOPEN_IN_NHWC = {"PYTORCH_MIOPEN_SUGGEST_NHWC": "1", "PYTORCH_MIOPEN_SUGGEST_NHWC_BATCHNORM": "1"}
-# PyTorch caches no memory on a CPU, so glibc would hand it back after each step and fault it in
-# again. Its caches of small blocks would keep the freed tensors from merging, and grow the heap.
-_MALLOC = {"mmap_max": 0, "trim_threshold": 2**40, "tcache_count": 0, "mxfast": 0}
-KEEP_FREED_MEMORY = {
-    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
-}
 
 
 def environment(
@@ -42,11 +38,7 @@ def environment(
 ) -> dict[str, str]:
     """Return `environ` over our own switches, so that the user's values win."""
     wants_nhwc = "amd" in vendors and settings.data_format == "NHWC"
-    return {
-        **(_MIOPEN_IN_NHWC if wants_nhwc else {}),
-        **(KEEP_FREED_MEMORY if may_use_cpu else {}),
-        **environ,
-    }
+    return {**(_MIOPEN_IN_NHWC if wants_nhwc else {}), **environ}
 
 
 def without_compiler(environ: Environ) -> dict[str, str]:
@@ -63,6 +55,8 @@ def preferred_layout(settings: Settings, kind: str, arch: str | None, environ: E
     if kind == "cpu" and settings.model_spec.is_torch_module:
         return "NCHW"  # with channels last, PyTorch's CPU kernels crash on RepVGG's first block
     network = settings.model_spec.network
+    if kind == "cpu" and network in vgg.NETWORKS and "avx512f" not in host.cpu_flags():
+        return "NCHW"  # with channels last, AVX2's gradients take twice as long on its large images
     if kind == "cpu" or (network and not network.has_convolutions):
         return "NHWC"
     family = family_of(arch)

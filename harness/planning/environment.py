@@ -1,5 +1,7 @@
 """The worker's environment: the user's own, with the switches of the tuned path."""
 
+import sys
+
 from harness import frameworks
 from harness.frameworks import Environ
 from harness.settings import Settings
@@ -7,6 +9,13 @@ from harness.settings import Settings
 _OUTPUT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
 _BUS_ORDER = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+# Neither framework caches memory on a CPU, so glibc would hand it back after each step and fault it
+# in again, which is slow and uneven. Its caches of small blocks would keep the freed tensors from
+# merging, and grow the heap.
+_MALLOC = {"mmap_max": 0, "trim_threshold": 2**40, "tcache_count": 0, "mxfast": 0}
+KEEP_FREED_MEMORY = {
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())
+}
 
 
 def worker_environment(
@@ -18,6 +27,7 @@ def worker_environment(
         vendors = frozenset({"nvidia"})  # ROCm needs sysfs, so a card that we missed is NVIDIA's
     return {
         **(_BUS_ORDER if "nvidia" in vendors else {}),
+        **(KEEP_FREED_MEMORY if may_use_cpu and sys.platform == "linux" else {}),
         **adapter.environment(settings, environ, vendors, may_use_cpu),
         **(_NO_GPUS if settings.device == "cpu" else {}),
         **adapter.ALWAYS,

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.frameworks.torch import KEEP_FREED_MEMORY
 from harness.hardware import host
 from harness.planning import stack
 from harness.tasks.trials import switch_rules as rules
@@ -110,10 +109,6 @@ def _huge_pages(baseline: Baseline) -> ConfigChange | None:
     return set_variables(GLIBC_TUNABLES=f"{tunables}:glibc.malloc.hugetlb=1".lstrip(":"))
 
 
-def _has_plain_malloc(baseline: Baseline) -> bool:
-    return sys.platform == "linux" and "GLIBC_TUNABLES" not in baseline.plan.environ
-
-
 def _is_channels_first(baseline: Baseline) -> bool:
     return baseline.plan.settings.data_format == "NCHW"
 
@@ -186,12 +181,6 @@ SWITCHES = (
         framework=_TF,
         since=(2, 5),
         source="TensorFlow's wheels",
-    ),
-    SpeedSwitch(
-        change=rules.only_if(_has_plain_malloc, set_variables(**KEEP_FREED_MEMORY)),
-        platforms=CPU,
-        framework=_TF,
-        source="glibc's page on malloc's tunables. PyTorch's runs have this by default",
     ),
     SpeedSwitch(change=_huge_pages, platforms=CPU, source="glibc's page on malloc's tunables"),
     SpeedSwitch(change=_half_the_threads, platforms=CPU, source="threads can share a core"),
