@@ -45,6 +45,11 @@ def without_compiler(environ: Environ) -> dict[str, str]:
     return dict(environ)  # no variable turns torch.compile on
 
 
+def _ends_at_avx2() -> bool:
+    flags = host.cpu_flags()
+    return "avx2" in flags and "avx512f" not in flags
+
+
 def preferred_layout(settings: Settings, kind: str, arch: str | None, environ: Environ) -> str:
     """Choose channels last where it is faster: in oneDNN, and on NVIDIA's tensor cores.
 
@@ -55,8 +60,8 @@ def preferred_layout(settings: Settings, kind: str, arch: str | None, environ: E
     if kind == "cpu" and settings.model_spec.is_torch_module:
         return "NCHW"  # with channels last, PyTorch's CPU kernels crash on RepVGG's first block
     network = settings.model_spec.network
-    if kind == "cpu" and network in vgg.NETWORKS and "avx512f" not in host.cpu_flags():
-        return "NCHW"  # with channels last, AVX2's gradients take twice as long on its large images
+    if kind == "cpu" and network in vgg.NETWORKS and _ends_at_avx2():
+        return "NCHW"  # with channels last, the gradients on its largest images take twice as long
     if kind == "cpu" or (network and not network.has_convolutions):
         return "NHWC"
     family = family_of(arch)

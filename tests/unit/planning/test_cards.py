@@ -135,6 +135,34 @@ def test_onednn_is_on_unless_it_would_use_its_reference_kernel(
     assert planned.environ["TF_ENABLE_ONEDNN_OPTS"] == switch
 
 
+@pytest.mark.parametrize(
+    ("model", "flags", "layout"),
+    [
+        ("vgg16", ["avx2"], "NCHW"),
+        ("vgg16", ["avx2", "avx512f"], "NHWC"),
+        ("vgg16", ["asimd"], "NHWC"),
+        ("resnet50", ["avx2"], "NHWC"),
+    ],
+)
+def test_pytorchs_layout_on_a_cpu(monkeypatch, model, flags, layout):
+    monkeypatch.setattr(host, "cpu_flags", lambda: flags)
+    planned = plan.make(Settings(framework="torch", device="cpu", model=model))
+    assert planned.expected_job().data_format == layout
+
+
+@pytest.mark.parametrize("framework", ["tensorflow", "torch"])
+def test_a_cpu_keeps_freed_memory_unless_the_user_tunes_malloc(monkeypatch, framework):
+    def tunables(device):
+        planned = plan.make(Settings(framework=framework, device=device))
+        return planned.environ.get("GLIBC_TUNABLES")
+
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    assert "glibc.malloc.mmap_max=0" in tunables("cpu").split(":")
+    assert tunables("gpu") is None
+    monkeypatch.setenv("GLIBC_TUNABLES", "")
+    assert tunables("cpu") == ""
+
+
 def test_two_tasks_on_a_node_may_not_share_its_first_card(machine):
     machine.with_amd(sysfs.RADEON_VII).with_amd(sysfs.RADEON_VII)
     flags = ("--dry_run", "--worker_hosts=a:1,a:2", f"--sysfs_root={machine.sys}")
