@@ -112,6 +112,14 @@ def test_pytorchs_script_runs_on_the_kind_of_card_that_was_profiled(tmp_path, bu
     assert f'torch.device("{device}")' in script and f"torch.{device}.synchronize()" in script
 
 
+def test_the_scripts_command_sets_what_the_script_cannot(tmp_path):
+    switches = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0", "OMP_PROC_BIND": "true"}
+    stack = replace(STACK, environment=switches, interpreter="/env/python")
+    _, text = call(compare, *sides(tmp_path, slowing(4), stack=stack))
+    [script] = tmp_path.glob("new/*/slow_kernel.py")
+    assert f"  GLIBC_TUNABLES=glibc.malloc.mmap_max=0 /env/python {script}\n" in text
+
+
 def test_the_files_show_a_switch_or_a_warning_that_only_one_run_had(tmp_path):
     switches = {"MIOPEN_FIND_MODE": "FAST"}
     new = run(70, profile=slowing(4), stack=replace(STACK, environment=switches))

@@ -1,6 +1,7 @@
 """What a comparison says of the kernels that got slower."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness import shell
 from harness.analysis.compare.comparison import Change, Comparison
@@ -45,13 +46,20 @@ def _lacks_a_profile(change: Change) -> bool:
     return change.is_slower and are_ours and is_one_card and not all(map(profiled_records, cells))
 
 
+def _script_command(script: Path, change: Change) -> str:
+    """The script sets the run's switches itself, but glibc has read its own by then."""
+    stack = change.new.record.stack
+    tunables = stack.environment.get("GLIBC_TUNABLES")
+    variables = {"GLIBC_TUNABLES": tunables} if tunables else {}
+    return shell.command([stack.interpreter or "python", str(script)], variables)
+
+
 def _files(comparison: Comparison, change: Change) -> Iterator[str | ShellLine]:
     files = comparison.kernel_files
     if files is None:
         return
     if files.script:
-        python = change.new.record.stack.interpreter or "python"
-        yield ShellLine("To time that kernel alone:", shell.join([python, str(files.script)]))
+        yield ShellLine("To time that kernel alone:", _script_command(files.script, change))
     if files.miopen_command:
         yield ShellLine("To time it with MIOpen alone:", files.miopen_command)
     if files.report:
