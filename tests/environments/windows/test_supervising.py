@@ -13,7 +13,9 @@ STARTS_A_CHILD = """
 import subprocess
 
 def on_job(job):
-    subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    source = "import time; print(flush=True); time.sleep(600)"
+    child = subprocess.Popen([sys.executable, "-c", source], stdout=subprocess.PIPE)
+    child.stdout.readline()  # its launcher has now started it, so the family is complete
 """
 # It starts a long run, does something to it once it has steps, and counts what is left of it.
 ENDS_A_RUN = """
