@@ -11,6 +11,7 @@ import pytest
 
 from harness import api
 from harness.planning import plan
+from harness.planning.environment import KEEP_FREED_MEMORY
 from harness.results.record import Device, Record
 from harness.supervisor.listener import ProgressListener
 from harness.tasks.trials.baseline import Baseline
@@ -68,7 +69,7 @@ def test_a_failed_run_prints_the_command_that_prints_the_command_that_works(tmp_
     _, as_given, cured = records(out)  # no trial left a record
     assert (as_given["status"], as_given["failure"]["works_with"]) == ("crash", title.split()[1])
     assert (cured["status"], cured["config"]["label"]) == ("ok", "a; b")
-    assert cured["stack"]["environment"] == {"OMP_NUM_THREADS": "1", **ONEDNN}
+    assert cured["stack"]["environment"] == {"OMP_NUM_THREADS": "1", **ONEDNN, **KEEP_FREED_MEMORY}
 
 
 @pytest.mark.slow
