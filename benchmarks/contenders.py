@@ -100,6 +100,10 @@ def in_rotation(measures: Sequence[Callable[[], Measured]], rounds: int) -> list
     return results
 
 
+def ratios(ours: Sequence[Measured], theirs: Sequence[Measured], figure: str) -> list[float]:
+    return [getattr(a, figure) / getattr(b, figure) for a, b in zip(ours, theirs, strict=True)]
+
+
 def gpu_layout(precision: str) -> str:
     """The one that cuDNN computes in on a card with tensor cores."""
     return "NHWC" if precision == "fp16" else "NCHW"

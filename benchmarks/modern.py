@@ -10,14 +10,22 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.contenders import HARNESS, KERAS_APPLICATIONS, KERAS_FIT, ROOT, Contender, Work
-from benchmarks.peers import alternate, median, ratios, spread
+from benchmarks.contenders import (
+    FRAMEWORKS,
+    HARNESS,
+    KERAS_APPLICATIONS,
+    KERAS_FIT,
+    ROOT,
+    Contender,
+    Work,
+    ratios,
+)
+from benchmarks.peers import alternate, median, spread
 from benchmarks.turns import take_turns
 from harness.models.catalog import MODERN_NETWORKS, NETWORKS
 from harness.planning.environment import KEEP_FREED_MEMORY
 
 MIN_SPEED = 0.97
-FRAMEWORKS = ("torch", "tensorflow")
 
 
 def list_contenders(framework: str, python: Path, device: str) -> list[Contender]:

@@ -28,6 +28,7 @@ from benchmarks.contenders import (
     Measured,
     Work,
     in_rotation,
+    ratios,
 )
 from benchmarks.turns import take_turns
 from harness.models.catalog import NETWORKS
@@ -45,10 +46,6 @@ def alternate(runners: Sequence[Contender], work: Work, rounds: int) -> list[lis
 def spread(values: Sequence[float], digits: int = 2) -> str:
     low, middle, high = min(values), statistics.median(values), max(values)
     return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
-
-
-def ratios(ours: Sequence[Measured], theirs: Sequence[Measured], figure: str) -> list[float]:
-    return [getattr(a, figure) / getattr(b, figure) for a, b in zip(ours, theirs, strict=True)]
 
 
 def median(runs: Sequence[Measured], figure: str) -> float:

@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import replace
 
-from benchmarks.contenders import HARNESS, ROOT, Contender, Work
-from benchmarks.peers import alternate, median, ratios, spread
+from benchmarks.contenders import ROOT, Contender, Work, harness_on, ratios
+from benchmarks.peers import alternate, median, spread
 from benchmarks.turns import take_turns
 from harness.models.catalog import MAIN_NETWORKS
 from harness.planning.environment import KEEP_FREED_MEMORY
@@ -37,9 +37,9 @@ def main() -> None:
     on_gpu = flags.device == "gpu"
     steps, warmup = (100, 10) if on_gpu else (10, 1)
     work = Work(flags.model, flags.batch_size, steps, warmup, flags.device, flags.precision, "NHWC")
-    command = [*HARNESS.command, "--framework=torch", f"--cuda_graph={flags.cuda_graph}"]
+    harness = replace(harness_on("torch"), last_flags=[f"--cuda_graph={flags.cuda_graph}"])
     peers = list_peers(on_gpu)
-    contenders = [replace(HARNESS, command=command), *peers]
+    contenders = [harness, *peers]
     if on_gpu:
         ours, *others = alternate(contenders, work, flags.rounds)
     else:

@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.contenders import Contender, Measured, Work
+from benchmarks.contenders import Contender, Measured, Work, ratios
 
 ROUNDS = 5
 _TURN_SECONDS = 0.05
@@ -126,9 +126,10 @@ class Ratio:
 
 def ratio_of(ours: Sequence[Measured], theirs: Sequence[Measured]) -> Ratio:
     """Set one contender's rounds against the same rounds of another."""
-    rates = [(a.images_per_sec, b.images_per_sec) for a, b in zip(ours, theirs, strict=True)]
+    our_sum, their_sum = (sum(part.images_per_sec for part in side) for side in (ours, theirs))
+    by_round = ratios(ours, theirs, "images_per_sec")
     return Ratio(
-        speed=sum(our for our, _ in rates) / sum(their for _, their in rates),
-        standard_error=statistics.stdev(our / their for our, their in rates) / len(rates) ** 0.5,
+        speed=our_sum / their_sum,
+        standard_error=statistics.stdev(by_round) / len(by_round) ** 0.5,
         memory=ours[0].peak_bytes / theirs[0].peak_bytes,
     )
